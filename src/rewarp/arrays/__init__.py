@@ -1,0 +1,19 @@
+"""View any framework's array as an address, a shape, strides and a type, and allocate its like."""
+
+from rewarp.arrays.kinds import KINDS, Signature, address, allocator, geometry_of, inspect, numpy_type
+from rewarp.arrays.spec import Element, Geometry, Spec, dense_strides, element_of
+
+__all__ = [
+    "KINDS",
+    "Element",
+    "Geometry",
+    "Signature",
+    "Spec",
+    "address",
+    "allocator",
+    "dense_strides",
+    "element_of",
+    "geometry_of",
+    "inspect",
+    "numpy_type",
+]

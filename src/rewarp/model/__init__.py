@@ -1,0 +1,1 @@
+"""The maths, once: filters, positions, borders, number formats, and the descriptions of the two problems."""

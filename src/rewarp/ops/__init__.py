@@ -1,0 +1,1 @@
+"""The public functions: check the arguments, state the problem, cache its plan and run it."""

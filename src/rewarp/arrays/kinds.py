@@ -1,0 +1,134 @@
+"""Each framework's arrays, seen in one way. A framework is used only if its array is handed in."""
+
+from __future__ import annotations
+
+import ast
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewarp.arrays.spec import Element, Geometry, Spec, dense_strides, element_of
+
+Signature = tuple[Any, ...]
+"""A key that is quick to make and that determines a `Geometry`: kind, shape, strides and the framework's type."""
+
+
+class Kind(NamedTuple):
+    open: Callable[[Any], tuple[Any, Signature]]  # -> what a launch takes (an ndarray or an address), and the key
+    allocator: Callable[[Geometry], Callable[[], Any]]
+    copy: Callable[[Any], Any]
+    claim: Callable[[Any], None]  # make ready to be written to, or raise
+
+
+@functools.lru_cache(256)
+def numpy_type(element: Element) -> np.dtype[Any]:
+    if element.name == "bfloat16" and "ml_dtypes" not in sys.modules:
+        raise TypeError("NumPy has no bfloat16: import ml_dtypes first, or pass a PyTorch tensor")
+    return np.dtype(ast.literal_eval(element.name) if element.name[0] in "[{" else element.name)
+
+
+def _open_numpy(array: Any) -> tuple[Any, Signature]:
+    return array, ("numpy", array.shape, array.strides, array.dtype)
+
+
+def _open_foreign(array: Any) -> tuple[Any, Signature]:
+    """DLPack and buffer objects, and nested sequences, as NumPy sees them."""
+    return _open_numpy(as_numpy(array))
+
+
+def as_numpy(array: Any) -> Any:
+    return (
+        np.from_dlpack(array)
+        if hasattr(array, "__dlpack__")
+        else np.asarray(memoryview(array) if type(array) is bytes else array)
+    )
+
+
+def _claim_numpy(array: Any) -> None:
+    if not array.flags.writeable:
+        raise ValueError("out is read-only; pass a writable array")
+
+
+def _claim_foreign(array: Any) -> None:
+    if not hasattr(array, "__dlpack__"):
+        try:
+            array = memoryview(array)
+        except TypeError:
+            raise TypeError(f"out must be an array to write into, not {type(array).__name__}") from None
+    _claim_numpy(as_numpy(array))
+
+
+def _numpy_allocator(geometry: Geometry) -> Callable[[], Any]:
+    return functools.partial(np.empty, geometry.shape, numpy_type(geometry.element))
+
+
+def _open_torch(tensor: Any) -> tuple[Any, Signature]:
+    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise ValueError("the tensor needs a gradient, which rewarp does not compute; pass tensor.detach()")
+    if not tensor.is_cpu or tensor.is_sparse or tensor.is_quantized or tensor.is_nested:
+        raise TypeError(f"a {tensor.type()} on {tensor.device} is not supported; pass a plain, dense CPU tensor")
+    if tensor.is_neg() or tensor.is_conj():
+        raise ValueError("the tensor is a lazy negation or conjugate; pass tensor.resolve_conj().resolve_neg()")
+    return tensor.data_ptr(), ("torch", tensor.shape, tensor.stride(), tensor.dtype)
+
+
+def _torch_allocator(geometry: Geometry) -> Callable[[], Any]:
+    torch = sys.modules["torch"]
+    dtype = getattr(torch, geometry.element.name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"PyTorch has no type {geometry.element.name}; use one such as 'float32'")
+    strides = tuple(stride // geometry.element.size for stride in geometry.strides)
+    return functools.partial(torch.empty_strided, geometry.shape, strides, dtype=dtype, device=torch.device("cpu"))
+
+
+def _open_spec(spec: Spec) -> tuple[Any, Signature]:
+    strides = dense_strides(spec.shape, 1 if spec.kind == "torch" else spec.element.size)
+    return spec, (spec.kind, spec.shape, strides, spec.element)
+
+
+def _claim_torch(tensor: Any) -> None:
+    if not tensor.is_inference():
+        sys.modules["torch"].autograd.graph.increment_version(tensor)  # so that autograd notices the change
+
+
+_NUMPY = Kind(_open_numpy, _numpy_allocator, np.array, _claim_numpy)
+_FOREIGN = Kind(_open_foreign, _numpy_allocator, lambda array: as_numpy(array).copy(), _claim_foreign)
+_TORCH = Kind(_open_torch, _torch_allocator, lambda tensor: tensor.clone(), _claim_torch)
+_SPEC = Kind(_open_spec, _numpy_allocator, lambda spec: spec, lambda spec: None)
+
+
+class _KindsByType(dict[type, Kind]):
+    def __missing__(self, array_type: type) -> Kind:
+        if issubclass(array_type, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+            raise TypeError("a masked array would lose its mask; pass array.filled(value)")
+        is_tensor = issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ()))
+        self[array_type] = _TORCH if is_tensor else _NUMPY if issubclass(array_type, np.ndarray) else _FOREIGN
+        return self[array_type]
+
+
+KINDS = _KindsByType({Spec: _SPEC})
+
+
+def geometry_of(signature: Signature) -> Geometry:
+    kind, shape, strides, dtype = signature
+    element = element_of(dtype)
+    if kind == "torch":
+        return Geometry(tuple(shape), tuple([stride * element.size for stride in strides]), element, kind)
+    return Geometry(shape, strides, element, kind)
+
+
+def inspect(array: Any) -> Geometry:
+    return geometry_of(KINDS[type(array)].open(array)[1])
+
+
+def allocator(geometry: Geometry) -> Callable[[], Any]:
+    return (_TORCH if geometry.kind == "torch" else _NUMPY).allocator(geometry)
+
+
+def address(operand: Any) -> int:
+    """Where an opened array's first element is. NumPy's own ways to tell take ten times as long."""
+    return operand if type(operand) is int else ctypes.c_size_t.from_address(id(operand) + object.__basicsize__).value

@@ -1,0 +1,162 @@
+"""The filters: each is a radius and a weight as a function of distance."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from rewarp.lang import Value, lift, maximum, select
+from rewarp.model.elementary import sinc
+
+
+class Filter:
+    """Kernels are specialised on filters, so each is a frozen dataclass."""
+
+    interpolates = True  # whether a position exactly on a pixel returns that pixel
+
+    @property
+    def radius(self) -> float:
+        """The distance from which on the weight is zero."""
+        raise NotImplementedError
+
+    def weight(self, distance: Value) -> Value:
+        """The weight of a tap that lies `distance` pixels after the position. Users normalise the sum."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Linear(Filter):
+    radius = 1.0
+
+    def weight(self, distance: Value) -> Value:
+        return maximum(1 - abs(distance), 0)
+
+
+@dataclass(frozen=True)
+class Label(Linear):
+    """Taps vote for their values with linear weights."""
+
+
+@dataclass(frozen=True)
+class Nearest(Filter):
+    radius = 0.5
+
+    def weight(self, distance: Value) -> Value:
+        return ((distance > -0.5) & (distance <= 0.5)).to(distance.type)
+
+
+@dataclass(frozen=True)
+class Area(Linear):
+    """The overlap of a pixel with the output's footprint, which for a footprint of one pixel is the linear weight."""
+
+    @staticmethod
+    def overlap(distance: Value, footprint: Value) -> Value:
+        return maximum(select(footprint < 1, footprint, 1) - maximum(abs(distance) - abs(footprint - 1) * 0.5, 0), 0)
+
+
+@dataclass(frozen=True)
+class Cubic(Filter):
+    """Keys' cubic convolution. `a` is its slope at distance 1: -0.5 in Pillow, -0.75 in OpenCV and PyTorch.
+
+    >>> Cubic(-0.75)
+    Cubic(a=-0.75)
+    """
+
+    a: float = -0.5
+    radius = 2.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.a, Real):
+            raise TypeError(f"Cubic's a must be a number, not {self.a!r}")
+        if not -3 <= self.a <= 1:
+            raise ValueError(f"Cubic's a must be from -3 to 1, such as -0.5 or -0.75, not {self.a}")
+        object.__setattr__(self, "a", float(self.a))
+
+    def weight(self, distance: Value) -> Value:
+        a, d = self.a, abs(distance)
+        inner = ((a + 2) * d - (a + 3)) * d * d + 1
+        outer = (((d - 5) * d + 8) * d - 4) * a
+        return select(d < 1, inner, select(d < 2, outer, 0))
+
+
+@dataclass(frozen=True)
+class Mitchell(Filter):
+    """The Mitchell-Netravali cubic with B = C = 1/3."""
+
+    radius = 2.0
+    interpolates = False
+
+    def weight(self, distance: Value) -> Value:
+        d = abs(distance)
+        inner = (7 / 6 * d - 2) * d * d + 8 / 9
+        outer = ((-7 / 18 * d + 2) * d - 10 / 3) * d + 16 / 9
+        return select(d < 1, inner, select(d < 2, outer, 0))
+
+
+def _check_count(name: str, count: object, low: int, high: int) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral):
+        raise TypeError(f"{name} must be an integer from {low} to {high}, not {count!r}")
+    if not low <= int(count) <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, not {count}")
+    return int(count)
+
+
+@dataclass(frozen=True)
+class Lanczos(Filter):
+    """A sinc, windowed by the middle lobe of a sinc `lobes` times as wide.
+
+    >>> Lanczos(4).radius
+    4
+    """
+
+    lobes: int = 3
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lobes", _check_count("Lanczos' lobes", self.lobes, 1, 8))
+
+    @property
+    def radius(self) -> float:
+        return self.lobes
+
+    def weight(self, distance: Value) -> Value:
+        return select(abs(distance) < self.lobes, sinc(distance) * sinc(distance / self.lobes), 0)
+
+
+@dataclass(frozen=True)
+class Spline(Filter):
+    """The B-spline of an order from 2 to 5, applied to a prefiltered image so that it interpolates.
+
+    >>> Spline(5).radius
+    3.0
+    """
+
+    order: int = 3
+    interpolates = False  # the weights alone do not
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "order", _check_count("Spline's order", self.order, 2, 5))
+
+    @property
+    def radius(self) -> float:
+        return (self.order + 1) / 2
+
+    def weight(self, distance: Value) -> Value:
+        total = lift(0, distance.type)
+        for knot in range(math.ceil(self.radius)):
+            reach = maximum(self.radius - knot - abs(distance), 0)
+            factor = (-1) ** knot * math.comb(self.order + 1, knot) / math.factorial(self.order)
+            total += math.prod([reach] * (self.order - 1), start=reach) * factor
+        return total
+
+
+FILTERS: dict[str, Filter] = {
+    "nearest": Nearest(),
+    "linear": Linear(),
+    "cubic": Cubic(),
+    "mitchell": Mitchell(),
+    "lanczos": Lanczos(),
+    "area": Area(),
+    "spline": Spline(),
+    "label": Label(),
+}

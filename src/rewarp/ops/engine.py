@@ -1,0 +1,135 @@
+"""The path that every call takes: find or make its recipe, allocate the result, launch.
+
+An operation is a planner, `planner(options, *inputs, out)`, that sees geometries instead of arrays and returns a
+`Recipe`. All checking happens there, so a repeated call costs one dictionary look-up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewarp import arrays, targets
+from rewarp.arrays import KINDS, Geometry, Spec
+from rewarp.targets import Program, settings
+
+_CACHE_BYTES = 32 << 20
+_ENTRY_BYTES = 32 << 10  # what an entry is charged at least, which bounds their number
+
+
+class Recipe(NamedTuple):
+    result: Geometry
+    work: Program | Callable[..., None] | None
+    """A program whose operands are the result and then the inputs, or a function of those operands (ndarrays or
+    addresses) for work in several launches. None if there is nothing to do."""
+    explain: Callable[[], str]
+    memory: int = 0  # bytes of tables that it keeps alive
+
+
+Planner = Callable[..., Recipe]
+
+
+class _Ready(NamedTuple):
+    allocate: Callable[[], Any]
+    launch: Callable[..., None]
+    code: Any
+    is_tensor: bool
+    recipe: Recipe
+    inputs: list[Geometry]
+
+
+class _Cache(dict[Any, _Ready]):
+    memory = 0
+
+
+_cache = _Cache()
+
+
+def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> Any:
+    """Run an operation. If an input is a `Spec`, only check it and return the result's `Spec`."""
+    operands = []
+    key: tuple[Any, ...] = (planner, settings.epoch, options)
+    for array in inputs if out is None else (*inputs, out):
+        operand, signature = KINDS[type(array)].open(array)
+        if type(operand) is Spec:
+            return _describe(planner, options, out, inputs)
+        operands.append(operand)
+        key += (signature,)
+    key += (out is None,)
+    try:
+        ready = _cache.get(key)
+    except TypeError:  # lists or arrays among the options
+        key = (*key[:2], freeze(options), *key[3:])
+        ready = _cache.get(key)
+    allocate, launch, code, is_tensor, recipe, geometries = ready or _prepare(key)
+
+    if out is None:
+        try:
+            out = allocate()
+        except RuntimeError as error:  # how PyTorch reports it
+            raise MemoryError(f"a result of shape {recipe.result.shape} is too large to allocate") from error
+        launch(code, out.data_ptr() if is_tensor else out, *operands)
+        return out
+
+    KINDS[type(out)].claim(out)
+    target = operands.pop()
+    low, high = (arrays.address(target) + offset for offset in recipe.result.extent)
+    for place, (operand, geometry) in enumerate(zip(operands, geometries, strict=True)):
+        first, last = geometry.extent
+        if first < high - arrays.address(operand) and low - arrays.address(operand) < last:
+            copy = KINDS[type(inputs[place])].copy(inputs[place])
+            return run(planner, options, out, *inputs[:place], copy, *inputs[place + 1 :])
+    launch(code, target, *operands)
+    return out
+
+
+def freeze(value: Any) -> Any:
+    """An option with tuples for its lists and arrays, and Python's numbers for NumPy's. Planners get options so."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, list | tuple | range):
+        return tuple([item if type(item) in _PLAIN else freeze(item) for item in value])
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return freeze(value.tolist())
+    if value.__hash__ is None:
+        raise TypeError(f"an option cannot be a {type(value).__name__}: {value!r}")
+    return value
+
+
+_PLAIN = frozenset({type(None), bool, int, float, str})
+
+
+def _prepare(key: tuple[Any, ...]) -> _Ready:
+    planner, _, options, *signatures, allocates = key
+    geometries = list(map(arrays.geometry_of, signatures))
+    out = None if allocates else geometries.pop()
+    recipe = planner(freeze(options), *geometries, out)
+    work = recipe.work
+    launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
+    allocate = arrays.allocator(recipe.result) if allocates else np.empty
+    ready = _Ready(allocate, launch, code, recipe.result.kind == "torch", recipe, geometries)  # type: ignore[arg-type]
+    _cache.memory += recipe.memory + _ENTRY_BYTES
+    if _cache.memory > _CACHE_BYTES:
+        _cache.clear()
+        _cache.memory = 0
+    if recipe.memory < _CACHE_BYTES:
+        _cache[key] = ready
+    return ready
+
+
+def _call(work: Callable[..., None] | None, *operands: Any) -> None:
+    if work:
+        work(*operands)
+
+
+def _describe(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Spec:
+    recipe = planner(freeze(options), *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out))
+    notes = [array.notes for array in inputs if isinstance(array, Spec) and array.notes] + [recipe.explain()]
+    if type(recipe.work) is Program:
+        notes.append(f"threads: {recipe.work.threads} of {targets.get_threads()}")
+    else:
+        notes.append(f"threads: up to {targets.get_threads()}")
+    notes.append(f"instruction set: {targets.current().name}")
+    return Spec(recipe.result.shape, recipe.result.element, kind=recipe.result.kind, notes="\n".join(notes))
