@@ -1,0 +1,1 @@
+"""Times rewarp against its fastest peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""How each other library is called at its best. Importing a module here imports its libraries."""
