@@ -96,6 +96,8 @@ class Value:
         return self ^ -1
 
     def __abs__(self) -> Value:
+        if self.type.kind == "uint":
+            return self
         return apply("absolute", self) if self.type.is_float else maximum(self, -self)
 
     def __bool__(self) -> bool:
@@ -209,4 +211,4 @@ def sqrt(value: Value) -> Value:
 
 def swap_bytes(value: Value) -> Value:
     """Each lane of an integer value in the other byte order."""
-    return apply("swap_bytes", value)
+    return value if value.type.bits == 8 else apply("swap_bytes", value)
