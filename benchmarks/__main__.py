@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0, help="of the random shapes")
     add("-r", "--rounds", type=int, help="default: 3")
     add("-q", "--quick", action="store_true", help="for tuning: 1 thread, fixed shapes, 2 rounds, no torch.compile")
+    add("--torch-compile", choices=["none", "marked", "all"], help="on which grid sample rows; default: marked")
     add("-p", "--every-peer", action="store_true", help="also print each peer's time and distance from the first")
     add("-l", "--list", action="store_true", help="print the rows' names and stop")
     add("--json", type=Path, metavar="PATH", help="write every figure here")
@@ -50,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments.family = [name for name in names if any(text in name for text in arguments.family or [""])]
     arguments.threads = arguments.threads or ([1] if arguments.quick else sorted({1, cores}))
     arguments.shapes = arguments.shapes or (["fixed"] if arguments.quick else ["fixed", "random"])
+    arguments.torch_compile = arguments.torch_compile or ("none" if arguments.quick else "marked")
     if arguments.rounds is None:
         arguments.rounds = 2 if arguments.quick else 3
     if min(arguments.threads) < 1 or not 1 <= arguments.rounds <= MOST_ROUNDS or arguments.seed < 0:
@@ -81,7 +83,7 @@ def run_rows(
     ) as bar:
         task = bar.add_task("Timing", total=len(everything) * len(arguments.threads))
         for threads in arguments.threads:
-            settings = Settings(threads, arguments.rounds, arguments.quick)
+            settings = Settings(threads, arguments.rounds, arguments.torch_compile)
             timings = measure_all((row for *_, row in everything), settings)
             for (family, shapes, row), timing in zip(everything, timings, strict=True):
                 title = f"{family}, {shapes} shapes, {threads} thread{'s' * (threads > 1)}"
@@ -129,7 +131,7 @@ def main() -> int:
         document: dict[str, Any] = {
             "platform": platform.platform(),
             "isa_cap": os.environ.get("REWARP_ISA"),
-            **{name: getattr(arguments, name) for name in ("seed", "rounds", "quick")},
+            **{name: getattr(arguments, name) for name in ("seed", "rounds", "torch_compile")},
             "startup": startup,
             "means": {title: report.means(table, targets) for title, table in tables.items()},
             "rows": [asdict(row) | {"ratio": row.ratio(), "verdict": row.verdict(targets)} for row in results],

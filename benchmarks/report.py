@@ -124,4 +124,5 @@ def summary_lines(results: list[Result], targets: Targets) -> Iterator[str]:
         yield f"  {multiple(value)} for {label}"
     for result, verdict in zip(results, verdicts, strict=True):
         if verdict == "MISS":
-            yield f"  {flag(verdict)} {result.name}: {multiple(result.ratio())}, {multiple(result.floor_multiple)} of floor"
+            ratio, of_floor = multiple(result.ratio()), multiple(result.floor_multiple)
+            yield f"  {flag(verdict)} {result.name}: {ratio}, {of_floor} of floor"

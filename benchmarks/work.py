@@ -16,7 +16,7 @@ MOST_ROUNDS = 60  # Rows whose sizes never repeat run out of sizes soon after th
 class Settings:
     threads: int
     rounds: int
-    quick: bool
+    torch_compile: str  # On which rows it competes: "none", "marked" or "all"
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Preprocess:
 
     def batches(self, count: int) -> list[list[Array]]:
         """Batches in which no size repeats, and every third image is turned on its side."""
-        recipe, random = RECIPES[self.recipe], np.random.default_rng(self.around)
+        recipe, random = RECIPES[self.recipe], np.random.default_rng([*self.around, self.images])
         sizes: dict[Size, None] = {}
         while len(sizes) < count * self.images:
             size = redraw(self.around, random)[:: -1 if len(sizes) % 3 == 2 else 1]

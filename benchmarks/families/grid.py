@@ -32,6 +32,7 @@ class GridSample:
     grid: str  # "smooth", "random", or "affine" to time the making of the grid too
     method: str = "linear"
     border: str = "constant"
+    compiled: bool = False  # torch.compile takes seconds a row and trails eager code, so few rows include it.
 
     @property
     def name(self) -> str:
@@ -65,16 +66,13 @@ class GridSample:
             grid = functional.affine_grid(positions, list(shape), align_corners=False) if affine else positions
             return functional.grid_sample(tensor, grid, mode, padding, align_corners=False)
 
-        functions = {"eager": sample}
-        if not settings.quick:
+        given, tensors = torch.from_numpy(positions), torch_layouts(x)
+        peers = {f"torch/eager {name}": Contender(partial(sample, tensor, given)) for name, tensor in tensors.items()}
+        if settings.torch_compile == "all" or (settings.torch_compile == "marked" and self.compiled):
             torch.compiler.reset()  # Past a few shapes, it would fall back to eager code.
-            functions["compiled"] = torch.compile(sample, dynamic=False)
-        peers = {}
-        for kind, function in functions.items():
-            for layout, tensor in torch_layouts(x).items():
-                peers[f"torch/{kind} {layout}"] = peer = Contender(partial(function, tensor, torch.tensor(positions)))
-                if kind == "compiled":
-                    peer.call()
+            tensor = tensors["planar" if self.layout == "NCHW" else "last"]
+            peers["torch/compiled"] = Contender(partial(torch.compile(sample, dynamic=False), tensor, given))
+            peers["torch/compiled"].call()
 
         nodes = [node("GridSample", ["x", "grid"], ["y"], mode=self.method, padding_mode=padding)]
         feed = {"x": x, "theta": positions, "size": np.array(shape)} if affine else {"x": x, "grid": positions}
@@ -146,11 +144,11 @@ class RoiAlign:
 
 
 ROWS: list[GridSample | RoiAlign] = [
-    GridSample(IMAGES, "NCHW", "smooth"),
+    GridSample(IMAGES, "NCHW", "smooth", compiled=True),
     GridSample(IMAGES, "NHWC", "smooth"),
     GridSample(IMAGES, "NCHW", "random"),
     GridSample(IMAGES, "NHWC", "random"),
-    GridSample(IMAGES, "NCHW", "affine"),
+    GridSample(IMAGES, "NCHW", "affine", compiled=True),
     GridSample(IMAGES, "NHWC", "affine"),
     GridSample(IMAGES, "NCHW", "smooth", "nearest", "edge"),
     GridSample(IMAGES, "NCHW", "smooth", "cubic", "symmetric"),
@@ -160,7 +158,7 @@ ROWS: list[GridSample | RoiAlign] = [
     GridSample(FEATURES, "NHWC", "random"),
     GridSample(FEATURES, "NCHW", "affine", border="symmetric"),
     GridSample(DEEP, "NCHW", "smooth"),
-    GridSample(DEEP, "NHWC", "smooth"),
+    GridSample(DEEP, "NHWC", "smooth", compiled=True),
     GridSample(DEEP, "NCHW", "random", border="edge"),
     GridSample(DEEP, "NHWC", "random", "cubic"),
     GridSample(DEEP, "NHWC", "affine"),

@@ -92,7 +92,8 @@ class Resize:
             level=level(self.dtype),
             tolerance=0 if exact and self.dtype == "uint8" else 2,
             outliers=0.05 if nearest and not self.like else 0,
-            peer_tolerance=32 if nearest else 2,  # Peers pick different neighbours.
+            # Peers pick different nearest neighbours, and pic-scale's linear filter strays from the others'.
+            peer_tolerance=32 if nearest else 5 if self.antialias and self.method == "linear" else 2,
             repeatable=not self.new_sizes,
             results=count,
             tiny=max(self.source) <= 48 and self.channels <= 4,

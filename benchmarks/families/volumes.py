@@ -16,14 +16,15 @@ MEDIUM, LARGE = (128, 128, 128), (256, 256, 256)
 
 
 def phantom(size: Size, method: str, dtype: str) -> Array:
-    """Noise, or wavy regions of labels. Intensities fade to zero at the faces, where peers' border rules differ."""
+    """Noise, or wavy regions of labels. Both fade to zero at the faces, where peers' border rules differ."""
     z, y, x = np.indices(size, np.float32, sparse=True)
     if method == "label":
-        return np.asarray(2 * (np.sin(x / 13 + y / 29) + np.sin(y / 11 + z / 31) + np.sin(z / 17) + 3) % LABELS, dtype)
-    volume = noise(size)
+        volume = 2 * (np.sin(x / 13 + y / 29) + np.sin(y / 11 + z / 31) + np.sin(z / 17) + 3) % LABELS
+    else:
+        volume = noise(size)
     for axis, length in zip((z, y, x), size, strict=True):
         volume *= np.minimum(np.minimum(axis, length - 1 - axis) / 4, 1)
-    return volume.astype(dtype)
+    return np.asarray(volume, dtype)
 
 
 def tilt(source: Size, size: Size) -> Array:
@@ -66,8 +67,8 @@ class Volume:
             return Contender(partial(rw.warp, volume, matrix, self.size, inverse=True, method=self.method))
 
         peers = {name: peer(volume, self.size, self.method, backward) for name, peer in BY_METHOD[self.method].items()}
-        if self.method == "label":  # Peers differ on ties, and on whether the fill has a vote.
-            return Work(ours, peers, [needed], tolerance=0, outliers=0.02, peer_tolerance=0.1)
+        if self.method == "label":  # Peers break ties either way.
+            return Work(ours, peers, [needed], tolerance=0, outliers=0.005, peer_tolerance=0.1)
         return Work(ours, peers, [needed], tolerance=1 if self.dtype == "int16" else 0.1)
 
 

@@ -52,6 +52,6 @@ def kornia(image: Array, matrix: Array | None, method: str, border: str) -> Iter
     from kornia_rs import imgproc
 
     # On the CPU it warps uint8 linearly, whichever method is asked for.
-    if matrix is not None and (image.dtype, method, border) == (np.uint8, "linear", "constant"):
+    if matrix is not None and (image.dtype.name, method, border) == ("uint8", "linear", "constant"):
         warp = imgproc.warp_affine if len(matrix) == 2 else imgproc.warp_perspective
         yield "kornia-rs", Contender(partial(warp, image, matrix.ravel().tolist(), image.shape[:2], MODES[method]))
