@@ -57,6 +57,7 @@ from rewarp.lang.values import (
     constant,
     floor,
     fma,
+    leading_zeros,
     lift,
     maximum,
     minimum,
@@ -64,6 +65,7 @@ from rewarp.lang.values import (
     select,
     sqrt,
     swap_bytes,
+    trailing_zeros,
     trunc,
 )
 from rewarp.lang.vectors import (
@@ -124,6 +126,7 @@ __all__ = [
     "interleave",
     "intrinsic",
     "lane_numbers",
+    "leading_zeros",
     "lift",
     "load",
     "load_first",
@@ -155,6 +158,7 @@ __all__ = [
     "store_first",
     "swap_bytes",
     "trace",
+    "trailing_zeros",
     "transpose",
     "trunc",
     "uint8",

@@ -212,3 +212,13 @@ def sqrt(value: Value) -> Value:
 def swap_bytes(value: Value) -> Value:
     """Each lane of an integer value in the other byte order."""
     return value if value.type.bits == 8 else apply("swap_bytes", value)
+
+
+def leading_zeros(value: Value) -> Value:
+    """How many bits above the highest set one are clear; all of them in a zero."""
+    return apply("leading_zeros", value)
+
+
+def trailing_zeros(value: Value) -> Value:
+    """How many bits below the lowest set one are clear; all of them in a zero."""
+    return apply("trailing_zeros", value)

@@ -222,6 +222,9 @@ class _Printer:
         if operation in _FUNCTIONS:
             return self.intrinsic(f"llvm.{_FUNCTIONS[operation]}.{suffix(operands[0].type)}", result, operands)
         match operation:
+            case "leading_zeros" | "trailing_zeros":
+                name = f"llvm.ct{operation[0]}z.{suffix(operands[0].type)}"
+                return self.intrinsic(name, result, operands, "i1 false")
             case "select":
                 return f"select {_list(operands)}"
             case "convert" if type:
