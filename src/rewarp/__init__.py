@@ -4,9 +4,35 @@ from rewarp.arrays import Spec
 from rewarp.model.filters import Cubic, Lanczos, Spline
 from rewarp.model.formats import Quant
 from rewarp.ops.plan import Plan, plan
+from rewarp.ops.remap import grid_sample, remap, sample
+from rewarp.ops.resize import resize, resize_argmax, resize_threshold, respace
+from rewarp.ops.roi import roi_align
+from rewarp.ops.warp import affine_grid, rotate, warp
 from rewarp.targets import get_threads, set_threads
 
-__all__ = ["Cubic", "Lanczos", "Plan", "Quant", "Spec", "Spline", "devices", "get_threads", "plan", "set_threads"]
+__all__ = [
+    "Cubic",
+    "Lanczos",
+    "Plan",
+    "Quant",
+    "Spec",
+    "Spline",
+    "affine_grid",
+    "devices",
+    "get_threads",
+    "grid_sample",
+    "plan",
+    "remap",
+    "resize",
+    "resize_argmax",
+    "resize_threshold",
+    "respace",
+    "roi_align",
+    "rotate",
+    "sample",
+    "set_threads",
+    "warp",
+]
 
 
 def devices() -> list[str]:

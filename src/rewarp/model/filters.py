@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
-from rewarp.lang import Value, lift, maximum, select
+from rewarp.lang import Value, lift, maximum, minimum, select
 from rewarp.model.elementary import sinc
 
 
@@ -14,6 +15,7 @@ class Filter:
     """Kernels are specialised on filters, so each is a frozen dataclass."""
 
     interpolates = True  # whether a position exactly on a pixel returns that pixel
+    has_steps = False  # whether the weight jumps, so that rounding can let one more tap in
 
     @property
     def radius(self) -> float:
@@ -23,6 +25,13 @@ class Filter:
     def weight(self, distance: Value) -> Value:
         """The weight of a tap that lies `distance` pixels after the position. Users normalise the sum."""
         raise NotImplementedError
+
+    def reach(self, stretch: Any) -> Any:
+        """The radius when stretched, by a number or by a value."""
+        return stretch * self.radius
+
+    def stretched_weight(self, distance: Value, stretch: Value) -> Value:
+        return self.weight(distance * (1 / stretch))
 
 
 @dataclass(frozen=True)
@@ -47,12 +56,34 @@ class Nearest(Filter):
 
 
 @dataclass(frozen=True)
+class Box(Nearest):
+    """`Nearest`, but stretched when shrinking: the mean of the pixels whose centres lie in the footprint."""
+
+    has_steps = True
+
+
+@dataclass(frozen=True)
 class Area(Linear):
     """The overlap of a pixel with the output's footprint, which for a footprint of one pixel is the linear weight."""
 
     @staticmethod
     def overlap(distance: Value, footprint: Value) -> Value:
         return maximum(select(footprint < 1, footprint, 1) - maximum(abs(distance) - abs(footprint - 1) * 0.5, 0), 0)
+
+    def reach(self, stretch: Any) -> Any:
+        return (stretch + 1) * 0.5
+
+    def stretched_weight(self, distance: Value, stretch: Value) -> Value:
+        overlap = self.overlap(distance, stretch)
+        return select(overlap < minimum(stretch, 1) * 1e-10, 0, overlap)  # a pixel that only rounding lets in
+
+
+@dataclass(frozen=True)
+class Touched(Area):
+    """The plain mean of every pixel that the footprint overlaps at all."""
+
+    def stretched_weight(self, distance: Value, stretch: Value) -> Value:
+        return (super().stretched_weight(distance, stretch) > 0).to(distance.type)
 
 
 @dataclass(frozen=True)

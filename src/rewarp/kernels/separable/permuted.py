@@ -1,0 +1,203 @@
+"""Filter along rows of bytes with the outputs in the lanes: a run-time permute fetches a pair of taps for each.
+
+A row is a flat run of elements, so the channel count is mostly table content. A unit is one vector of int16 outputs,
+summed as two blocks of int32 lanes. Its table is
+
+    each block's source offsets | each block's byte indices | for each pair of taps, each block's limbs of weights
+
+and further pairs reuse the indices at a later offset.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+from rewarp import lang, targets
+from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Table, overlapping
+from rewarp.kernels.separable.sums import FixedPoint
+from rewarp.kernels.separable.tables import Windows
+from rewarp.lang import NOTHING, SEGMENT, Address, Fields, Value, Variable, int16, int32, int64, uint8
+from rewarp.model.arithmetic import Pass
+
+_OFFSETS_SIZE = 32  # a block's offsets take a multiple of this, which keeps what follows aligned
+
+
+class Fetch(NamedTuple):
+    """How a block's vector of source bytes is put together."""
+
+    piece: int  # bytes from each offset; one that is shorter than a segment holds a single pixel's taps
+    is_shared: bool  # whether both blocks of a unit use the same vector
+    pairs: int  # of taps, that one such vector serves
+
+
+class Packing(NamedTuple):
+    """The job of making the units' tables from the windows."""
+
+    table: Table
+    permutes: Address
+    elements: int
+    parameter: int  # the source's channels here; for a picker, the bytes in a pixel
+
+
+@functools.lru_cache(1024)
+def choose_fetch(window: int, channels: int, step: float, pairs: int) -> Fetch:
+    """The cheapest fetch for outputs whose centres are at most `step` pixels apart."""
+
+    def fits(piece: int, lanes: int, served: int) -> bool:
+        for first in range(0, channels, math.gcd(lanes, channels)):
+            offsets = [
+                math.ceil(at // channels * step) * channels + at % channels for at in range(first, first + lanes)
+            ]
+            span = max(max(offsets) - (first if step > 1 else 0), channels - 1)
+            if span + (2 * served - 1) * channels >= piece:
+                return False
+        return True
+
+    for served in (2, 1) if pairs > 1 else (1,):
+        for piece, is_shared in ((window, True), (window, False), (SEGMENT, True), (SEGMENT, False)):
+            if fits(piece, piece // (2 if is_shared else 4), served):
+                return Fetch(piece, is_shared, served)
+    return Fetch(4, False, min(pairs, 2)) if channels == 1 else Fetch(8, False, min(pairs, 4 // channels))
+
+
+class Layout:
+    def __init__(self, width: int, fetch: Fetch, limbs: int) -> None:
+        self.fetch, self.limbs, self.width = fetch, limbs, width
+        self.length = self.width // 2  # elements in a unit
+        self.pieces = self.width // fetch.piece
+        self.loads = 1 if fetch.is_shared else 2
+        self.indices = -(-self.loads * self.pieces * 4 // _OFFSETS_SIZE) * _OFFSETS_SIZE
+        self.weights = self.indices + 2 * self.width
+        self.pair_size = 2 * limbs * self.width
+
+    def element(self, block: int, lane: int) -> int:
+        """Which of a unit's elements a lane holds. Where it can, the order is the one that `narrow` undoes."""
+        if self.fetch.piece > SEGMENT and not self.fetch.is_shared:
+            return block * self.length // 2 + lane
+        return lane // 4 * 8 + block * 4 + lane % 4
+
+
+layout = functools.cache(Layout)
+
+
+def pack_units(fetch: Fetch, limbs: int, channels: int, record: Value, *_: Value) -> None:
+    job, layout = Fields(record, Packing), Layout(targets.current().width, fetch, limbs)
+    windows, length, lanes = Windows(job.table), layout.length, layout.width // 4
+    pairs = windows.taps + 1 >> 1
+    unit_size, elements = layout.weights + pairs * layout.pair_size, job.elements
+    slots = sorted((layout.element(block, lane), block, lane) for block in range(2) for lane in range(lanes))
+    # How many consecutive elements are fetched together.
+    run = max(fetch.piece, SEGMENT) // (2 if fetch.is_shared else 4)
+    places = lang.Array(lang.allocate(length * 4), int32)
+    lang.store(places.address, lang.constant(int32, *(block * lanes + lane for _, block, lane in slots)))
+    for unit in lang.loop((elements + (length - 1)) // length):
+        table, first = job.permutes + unit * unit_size, lang.maximum(lang.minimum(unit * length, elements - length), 0)
+        for start in lang.loop(0, length, run):
+            # Elements past the end of a short row repeat its last.
+            members = [lang.minimum(first + start + member, elements - 1) for member in range(min(run, channels))]
+            lowest = functools.reduce(lang.minimum, [_offset(windows, member, channels) for member in members])
+            for member in lang.loop(run):
+                element, place = lang.minimum(first + start + member, elements - 1), places[start + member].to(int64)
+                offset, pixel = _offset(windows, element, channels), element // channels
+                if fetch.piece < SEGMENT:
+                    piece = pixel - members[0] // channels
+                    base, index = windows.start(pixel) * channels, piece * fetch.piece + element % channels
+                    # The segment's last piece starts out as a copy, in case no pixel claims it.
+                    first_piece = place // 4 * (SEGMENT // fetch.piece)
+                    for spare in lang.loop(piece, SEGMENT // fetch.piece):
+                        lang.store(table + (first_piece + spare) * 4, base.to(int32))
+                else:
+                    index = offset - lowest
+                    number = place % (lanes * layout.loads) // (fetch.piece // 4)
+                    lang.store(table + number * 4, lowest.to(int32))
+                both = index * 0x10001 + (channels << 16 | NOTHING << 8 | NOTHING << 24)
+                lang.store(table + layout.indices + place * 4, both.to(int32))
+                weights = table + layout.weights + (place // lanes * limbs * lanes + place % lanes) * 4
+                for pair in lang.loop(pairs):
+                    for limb in range(limbs):
+                        weight = lang.load(windows.weights(pixel) + ((windows.stride >> 1) * limb + pair * 4), int32)
+                        lang.store(weights + (pair * layout.pair_size + limb * layout.width), weight)
+
+
+def _offset(windows: Windows, element: Value, channels: int) -> Value:
+    return windows.start(element // channels) * channels + element % channels
+
+
+def group_rows(step: Pass) -> int:
+    """As many rows as leave the sums in registers."""
+    return 2 if step.weights.limbs == 2 and targets.current().registers < 32 else 4
+
+
+def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, call: Call) -> None:
+    """`known_pairs` is how many pairs of taps there are, or 0 for more than one fetch serves."""
+    job, layout, group = call.job, Layout(targets.current().width, fetch, step.weights.limbs), group_rows(step)
+    windows = Windows(job.width)
+    fixed, vector, length = FixedPoint(step, windows), uint8.vector(layout.width), layout.length
+    pairs = lang.lift(known_pairs) if known_pairs else windows.taps + 1 >> 1
+    unit_size = layout.weights + pairs * layout.pair_size
+    left, right = (ends[RESULT_COLUMNS] * channels for ends in (call.tile.firsts, call.tile.ends))
+    window = max(fetch.piece, SEGMENT)
+
+    for top in lang.loop(0, call.rows, group):
+        sources, results = ([rows[top + row] for row in range(group)] for rows in (call.sources, call.targets))
+        table = Variable(job.permutes + left // length * unit_size)
+        for start in overlapping(left, right, length):
+            unit = table.value
+            table.value = unit + unit_size
+            offsets = [lang.load(unit + 4 * piece, int32).to(int64) for piece in range(layout.loads * layout.pieces)]
+            indices = [lang.load(unit + layout.indices + block * layout.width, vector) for block in range(2)]
+            sums: dict[tuple[int, int], list[Variable]] = {}
+
+            def accumulate(pair: Value, count: int) -> None:
+                """`count` pairs from `pair` on, from one fetch."""
+                weights = unit + layout.weights + pair * layout.pair_size
+                for block in range(2):
+                    own = offsets[block % layout.loads * layout.pieces :][: layout.pieces]
+                    advanced = [offset + pair * (2 * channels) for offset in own]
+                    fetched = [_assemble(source, advanced, fetch.piece) for source in sources]
+                    for later in range(count):
+                        index = indices[block] + later * 2 * channels
+                        first_limb = weights + (later * layout.pair_size + block * layout.limbs * layout.width)
+                        limbs = [
+                            lang.load(first_limb + limb * layout.width, int16.filling(layout.width))
+                            for limb in range(layout.limbs)
+                        ]
+                        for row, source_bytes in enumerate(fetched):
+                            taps = lang.permute(source_bytes, index, window).bitcast(int16)
+                            if (row, block) in sums:
+                                fixed.add(sums[row, block], taps, limbs)
+                            else:
+                                sums[row, block] = fixed.begin(taps, limbs)
+
+            if known_pairs:
+                for pair in range(0, known_pairs, fetch.pairs):
+                    accumulate(lang.lift(pair), min(fetch.pairs, known_pairs - pair))
+            else:
+                # An odd pair goes first, so that the loop takes whole fetches.
+                done = 2 - (pairs & 1) if fetch.pairs == 2 else lang.lift(1)
+                accumulate(lang.lift(0), 1)
+                if fetch.pairs == 2:
+                    with lang.when(done == 2):
+                        accumulate(lang.lift(1), 1)
+                for pair in lang.loop(done, pairs, fetch.pairs):
+                    accumulate(pair, fetch.pairs)
+
+            offset = start * step.target.size
+            for row, result in enumerate(results):
+                lang.store(result + offset, _in_order(fixed.end(sums[row, 0], sums[row, 1]), layout, step))
+
+
+def _assemble(source: Value, offsets: list[Value], piece: int) -> Value:
+    type = lang.Type("uint", piece * 8) if piece < SEGMENT else uint8.vector(piece)
+    return lang.concatenate([lang.load(source + offset, type) for offset in offsets]).bitcast(uint8)
+
+
+def _in_order(words: Value, layout: Layout, step: Pass) -> Value:
+    """A unit's results, as `narrow` leaves them, in the row's order and type."""
+    place = {layout.element(lane // 4 % 2, lane // 8 * 4 + lane % 4): lane for lane in range(layout.length)}
+    picks = [place[element] for element in range(layout.length)]
+    if step.target.size == 2:
+        return lang.shuffle(words, picks)
+    return lang.shuffle(lang.narrow(words, words, uint8), [pick // 8 * 16 + pick % 8 for pick in picks])

@@ -1,0 +1,128 @@
+"""What the stages of a resize are told at run time, and the form that they all have."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from rewarp import lang, targets
+from rewarp.lang import Address, Array, Fields, Value, int64, pointer
+from rewarp.targets.compiler import Body
+
+SLACK = 128
+"""Bytes past the end of a row that a stage may write. Rows in scratch memory have them to spare."""
+
+MOST_ROWS = 32
+"""Rows in one call of a stage. Its lists are padded to whole groups by repeating the last row."""
+
+
+class Table(NamedTuple):
+    """Where the windows of one axis are. See `tables.Windows`."""
+
+    entries: Address
+    weights: Address
+    stride: int  # bytes between the weights of neighbouring outputs
+    taps: int
+    is_sparse: bool  # windows are so far apart that the pixels in them are renumbered: output * taps + tap
+    length: int  # of the whole source
+    end: int  # windows are cut off here, in the source's numbering
+
+
+class Place(NamedTuple):
+    """How to find a pixel in an array, in bytes."""
+
+    offset: int  # of the pixel whose indices are all zero, whether or not it is in memory
+    batch: int
+    plane: int
+    depth: int
+    row: int
+    pixel: int
+    channel: int
+
+
+class Resize(NamedTuple):
+    """A job. A list of `Stage` records follows it."""
+
+    source: Place
+    source_end: int
+    overread: int  # bytes past the columns of a tile that its first filter may read
+    result: Place
+    depth: Table
+    height: Table
+    width: Table
+    channels: int  # in a pixel; those of a planar image are planes instead
+    planes: int
+    inner_planes: int  # those that one tile goes through, for an argmax
+    size: tuple[int, int, int]  # of the result
+    strip_height: int
+    tile_width: int
+    strips: int
+    tiles: int  # across a strip; the last takes the columns left over
+    units: int  # tiles in all
+    units_per_task: int
+    least_columns: int  # a tile reads at least this many
+    early_rows: int  # how many rows go through the stages before the ring at once
+    late_rows: int  # and through those after it
+    early_stages: int
+    stages: int
+    ring_mask: int
+    permutes: Address
+    chunk: int  # outputs that a transposing stage takes at once, or windows that a picking one loads
+    constants: Address  # float64: gain, offset, level, then each channel's fill, gain and offset
+
+
+class Stage(NamedTuple):
+    function: Address
+    buffer: int  # where in scratch its target rows are, used in turn; -1 for the rows of the result
+    buffer_size: int
+    row_size: int
+    pixel_size: int
+    columns: int  # which of `Tile.firsts` its target rows start at
+    group: int  # it takes rows in multiples of this power of two
+    work: int  # where in scratch its private memory is
+
+
+SOURCE_COLUMNS, WINDOW_COLUMNS, RESULT_COLUMNS = range(3)
+
+
+class Tile(NamedTuple):
+    """The part of the job in hand. Columns are counted in the source, as windows number them, and in the result."""
+
+    firsts: tuple[int, int, int]
+    ends: tuple[int, int, int]
+    source: Address  # of this plane
+    source_end: Address
+    plane: int
+    depth: int
+    top: int
+    ring: Address  # pointers to the rows that windows cover, by number modulo the ring's length
+
+
+class Call(NamedTuple):
+    """A stage's arguments. A row's pointer is where its column 0 would be, so that stages never mind the buffer."""
+
+    job: Any  # a `Resize`
+    tile: Any  # a `Tile`
+    sources: Array
+    targets: Array  # a stage that has nothing to change may replace these with rows that exist already
+    first_row: Value
+    rows: Value
+    work: Value
+
+
+def stage(body: Body, *constants: Hashable) -> int:
+    """Compile `body(*constants, call)`."""
+    return targets.compiled(_enter, (pointer,) * 4 + (int64, int64, pointer), body, *constants)
+
+
+def _enter(body: Body, *arguments: Any) -> None:
+    *constants, job, tile, sources, rows_out, first_row, rows, work = arguments
+    lists = Array(sources, pointer), Array(rows_out, pointer)
+    body(*constants, Call(Fields(job, Resize), Fields(tile, Tile), *lists, first_row, rows, work))
+
+
+def overlapping(first: Value, end: Value, step: int) -> Iterator[Value]:
+    """Loop over blocks of `step`, moving the last back to end at `end`. A run shorter than one is overrun."""
+    last = lang.maximum(end - step, first)
+    for start in lang.loop(first, end, step):
+        yield lang.minimum(start, last)

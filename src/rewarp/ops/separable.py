@@ -1,0 +1,96 @@
+"""From a separable problem to the launches that solve it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from rewarp import arrays, targets
+from rewarp.arrays import Geometry
+from rewarp.kernels.prefilter import prefilter
+from rewarp.kernels.separable.schedule import Schedule, prepare, schedule
+from rewarp.model import splines
+from rewarp.model.filters import Spline
+from rewarp.model.separable import Separable
+from rewarp.ops.engine import Recipe
+
+_MOST_TAPS = 1 << 21
+"""In one table. A longer axis is done in parts, whose tables are made on each call and dropped."""
+
+
+def recipe(problem: Separable, result: Geometry) -> Recipe:
+    for axis in problem.axes:
+        if type(axis.filter) is Spline:
+            return _prefiltered(problem, result)
+    return _filtered(problem, result)
+
+
+def _filtered(problem: Separable, result: Geometry) -> Recipe:
+    for place, (axis, count) in enumerate(zip(problem.axes, problem.result.size, strict=True)):
+        if count * axis.taps > _MOST_TAPS and count > 4:
+            return _in_parts(problem, result, place, max(_MOST_TAPS // axis.taps, 4))
+    scheduled = schedule(problem)
+    prepare(scheduled)
+    return Recipe(
+        result, targets.program(scheduled.job), functools.partial(_explain, problem, scheduled), scheduled.memory
+    )
+
+
+def perform(recipe: Recipe, *operands: Any) -> None:
+    if isinstance(recipe.work, targets.Program):
+        targets.launcher()(recipe.work.code, *operands)
+    elif recipe.work:
+        recipe.work(*operands)
+
+
+def _in_parts(problem: Separable, result: Geometry, place: int, length: int) -> Recipe:
+    grid = problem.result
+
+    def part(start: int) -> Recipe:
+        size, origin = list(grid.size), list(problem.result_origin[: len(grid.size)])
+        size[place] = min(length, size[place] - start)
+        origin[place] += start
+        return _filtered(problem.part(tuple(origin), grid._replace(size=tuple(size))), result)
+
+    def work(target: Any, source: Any) -> None:
+        for start in range(0, grid.size[place], length):
+            perform(part(start), arrays.address(target) + start * grid.strides[place], source)
+
+    return Recipe(result, work, lambda: f"in parts of {length} outputs along axis {place}, each:\n{part(0).explain()}")
+
+
+def _prefiltered(problem: Separable, result: Geometry) -> Recipe:
+    orders = [axis.filter.order if isinstance(axis.filter, Spline) else 0 for axis in problem.axes]
+    borders = [axis.border for axis in problem.axes]
+    working = splines.float_for(orders, problem.source.element, problem.element)
+    first = prefilter(problem.source, orders, borders, problem.fill, bool(problem.alpha), working)
+    axes = []
+    for axis, margin in zip(problem.axes, first.margins, strict=True):
+        step, origin, divisor = axis.terms
+        axes.append(axis._replace(terms=(step, origin + margin * divisor, divisor), source=axis.source + 2 * margin))
+    second = _filtered(
+        problem._replace(axes=tuple(axes), source=first.grid, alpha=problem.alpha and "premultiplied"), result
+    )
+
+    def work(target: Any, source: Any) -> None:
+        perform(second, target, first.run(source))
+
+    return Recipe(result, work, lambda: f"{first.explain()}\n{second.explain()}", second.memory)
+
+
+def _explain(problem: Separable, scheduled: Schedule) -> str:
+    arithmetic = scheduled.arithmetic
+    names = ("depth", "height", "width")[-len(problem.axes) :]
+    axes = dict(zip(names, problem.axes, strict=True))
+    lines = []
+    for name in ("depth", "height", "width") if arithmetic.height_first else ("depth", "width", "height"):
+        if axis := axes.get(name):
+            line = f"{name}: {axis.source} to {axis.result}, {type(axis.filter).__name__.lower()}, {axis.taps} taps"
+            if step := getattr(arithmetic, name):
+                weights = f"{step.weights.type}" + " pairs of limbs" * (step.weights.limbs == 2)
+                line += f", {step.source.name} to {step.target.name} with {weights} weights"
+            lines.append(line)
+    steps = scheduled.pipeline.early + scheduled.pipeline.late
+    return "\n".join(
+        [*(f"pass along the {line}" for line in lines), f"stages: {', '.join(step.name for step in steps)}"]
+    )
