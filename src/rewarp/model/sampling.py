@@ -1,0 +1,111 @@
+"""The sampling problem: a position source, a filter and a border rule, between two number formats."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from rewarp.arrays import Element, numpy_type
+from rewarp.lang import Type, float32, float64
+from rewarp.model import formats
+from rewarp.model.filters import Filter, Label, Linear, Nearest
+from rewarp.model.grid import Grid
+from rewarp.model.positions import Positions
+
+Rule = Literal["copy", "vote", "fixed", "float"]
+
+
+class Arithmetic(NamedTuple):
+    """How taps are combined: "fixed" is linear interpolation of uint8 in 16-bit integers."""
+
+    rule: Rule
+    working: Type  # of float weights and sums
+
+
+class Sampling(NamedTuple):
+    """Tuples with one item for each axis are in array order.
+
+    The grids are the windows held in memory. They start at the origins, within images of the full size, and the
+    source's must hold every pixel that the result's reads.
+    """
+
+    source: Grid
+    result: Grid
+    positions: Positions
+    maps: tuple[Grid, ...]  # for `Maps` one for each of x, y[, z], over the result's window
+    filter: Filter
+    borders: tuple[str, ...]
+    fill: tuple[Any, ...]  # in the source's units, one value or one for each channel
+    full_size: tuple[int, ...]  # of the source
+    source_origin: tuple[int, ...]
+    result_origin: tuple[int, ...]
+    margins: tuple[int, ...]  # position 0 is this far into the source, which a prefilter has padded
+    reach: float | None = None  # a position more than this outside [0, n - 1] is blank, like NaN
+    transparent: bool = False  # blank pixels are left alone instead of filled
+    alpha: bool = False
+    premultiplied: bool = False  # the source and the fill already are
+    gain: float = 1.0
+    offset: float = 0.0
+    antialias: bool = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.full_size)
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        source, result = self.source.element, self.result.element
+        unchanged = source.name == result.name and (self.gain, self.offset) == (1, 0) and not self.alpha
+        if isinstance(self.filter, Label):
+            return Arithmetic("vote", float32)
+        if unchanged and isinstance(self.filter, Nearest):
+            return Arithmetic("copy", float32)
+        if unchanged and isinstance(self.filter, Linear) and source.name == "uint8" and self.holds_fill:
+            return Arithmetic("fixed", float32)
+        # A large zero point cancels most of a float32 sum's digits.
+        exact = abs(self.offset) > 2**20 or (self.gain * 256**source.size > 2**20 and self.gain > 1)
+        return Arithmetic("float", float64 if exact else formats.float_for(source, result))
+
+    @property
+    def holds_fill(self) -> bool:
+        """Whether the source's type can hold the fill, as nearly as sums need it."""
+        element = self.source.element
+        if "constant" not in self.borders or element.name in ("float32", "float64") or not any(self.fill):
+            return True
+        if formats.is_integer(element):
+            low, high = formats.storage(element).limits
+            return all(low <= value <= high and value == int(value) for value in self.fill)
+        return False
+
+    def blank(self) -> list[Any]:
+        """The value of a result that has no position, for all channels or for each, before rounding."""
+        fill = list(self.fill)
+        if self.alpha:
+            *colours, alpha = fill * (self.source.channels // len(fill))
+            fill = [0 if alpha <= 0 else colour / alpha if self.premultiplied else colour for colour in colours] + [
+                alpha
+            ]
+        return fill if (self.gain, self.offset) == (1, 0) else [value * self.gain + self.offset for value in fill]
+
+
+def encode(values: Sequence[Any], element: Element) -> bytes:
+    """Numbers as stored elements: `formats.narrow` for the host, and for every type."""
+    if not any(values):
+        return bytes(len(values) * element.size)
+    if formats.is_integer(element):
+        low, high = (0, 1) if element.name == "bool" else formats.storage(element).limits
+        stored = np.array(
+            [0 if value != value else round(min(max(value, low), high)) for value in values], element.name
+        )
+    elif element.name == "bfloat16":
+        bits = np.frombuffer(encode(values, Element("float32", 4)), np.uint32)
+        stored = np.where(list(map(math.isnan, values)), 0x7FC0, bits + 0x7FFF + (bits >> 16 & 1) >> 16).astype(
+            np.uint16
+        )
+    else:
+        with np.errstate(over="ignore"):
+            stored = np.array(values).astype(numpy_type(element))
+    return (stored.byteswap() if element.swapped else stored).tobytes()

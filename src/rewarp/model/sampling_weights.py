@@ -1,0 +1,85 @@
+"""The weights of all the taps around one position.
+
+`Filter.weight` must find the piece that a distance lies in. Here each tap's piece is known while tracing, and the taps
+share their work, which makes a weight several times cheaper.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from rewarp.lang import Value, fma, int32, int64, lift, maximum, rint, select
+from rewarp.model.elementary import polynomial, sin_pi
+from rewarp.model.filters import Cubic, Filter, Lanczos, Linear, Mitchell, Spline
+
+
+def tap_count(filter: Filter) -> int:
+    return int(2 * filter.radius)
+
+
+def tap_weights(filter: Filter, fraction: Value) -> list[Value]:
+    """Weights that sum to 1, for a fraction from 0 to 1. At either end an interpolating filter's are exact."""
+    rest = 1 - fraction
+    match filter:
+        case Linear():
+            return [rest, fraction]
+        case Cubic(a=a):
+            both = fraction * rest
+            before, after = both * a * rest, both * a * fraction
+            bend = both * (rest - fraction)
+            return [before, rest + bend - after, fraction - bend - before, after]
+        case Mitchell():
+            outer, inner = (0, 0, -1 / 3, 7 / 18), (8 / 9, 0, -2, 7 / 6)
+            return [
+                polynomial(*piece) for piece in ((rest, outer), (fraction, inner), (rest, inner), (fraction, outer))
+            ]
+        case Spline(order=order):
+            return [polynomial(fraction, _spline_piece(order, order - tap)) for tap in range(order + 1)]
+        case Lanczos(lobes=lobes):
+            return _lanczos(lobes, fraction, rest)
+    raise TypeError(f"method is {filter!r}, which cannot sample; use a name, Cubic, Lanczos or Spline")
+
+
+def _spline_piece(order: int, piece: int) -> list[float]:
+    """The coefficients of a B-spline between its knots `piece` and `piece + 1`."""
+    return [
+        math.comb(order, power)
+        * sum(
+            (-1) ** knot * math.comb(order + 1, knot) * (piece - knot) ** (order - power) for knot in range(piece + 1)
+        )
+        / math.factorial(order)
+        for power in range(order + 1)
+    ]
+
+
+def _lanczos(lobes: int, fraction: Value, rest: Value) -> list[Value]:
+    """All taps share the first sine but for its sign, so `fraction * rest`, which has its zeros, stands in for it."""
+    sides = []
+    for near, far in ((fraction, rest), (rest, fraction)):
+        safe = maximum(near, 1e-20)
+        sine, cosine = sin_pi(safe / lobes), sin_pi(0.5 - near / lobes)
+        weights = [far * sine / safe]
+        for tap in range(1, lobes):
+            turn = math.pi * tap / lobes
+            window = fma(sine, (-1) ** tap * math.cos(turn), cosine * ((-1) ** tap * math.sin(turn)))
+            weights.append(near * far * window / ((near + tap) * (near + tap)))
+        sides.append(weights)
+    weights = sides[0][::-1] + sides[1]
+    total = sum(weights[1:], weights[0])
+    return [weight / total for weight in weights]
+
+
+def vote(labels: Sequence[Value], weights: Sequence[Value]) -> Value:
+    """The label with the largest total weight, ties to the smallest. Integer totals do not depend on their order."""
+    counter = int64 if labels[0].type.bits == 64 else int32
+    shares = [rint(weight * 2.0**29).to(int32).to(counter) for weight in weights]
+    best, best_total = labels[0], lift(-1, counter)
+    for first, label in enumerate(labels):
+        # Only a label's first tap needs its full total: later ones have less, and change nothing.
+        total = shares[first]
+        for other, share in zip(labels[first + 1 :], shares[first + 1 :], strict=True):
+            total += select(other == label, share, 0)
+        wins = (total > best_total) | (total == best_total) & (label < best)
+        best, best_total = select(wins, label, best), maximum(total, best_total)
+    return best

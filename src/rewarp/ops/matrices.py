@@ -1,0 +1,79 @@
+"""Small arrays that are checked on every call, and handed to kernels as float64 operands."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rewarp import arrays
+from rewarp.arrays import KINDS, Spec
+from rewarp.ops.sampling import check_real
+
+
+def numbers_of(name: str, array: Any) -> Any:
+    """A dense float64 ndarray of the same numbers, or for a `Spec` its like."""
+    if type(array) is np.ndarray and array.dtype.kind in "fiu":
+        return np.asarray(array, np.float64, "C")
+    try:
+        geometry = arrays.inspect(array)
+    except ValueError as error:
+        raise ValueError(f"{name} is not an array of numbers that can be used: {error}") from None
+    except TypeError as error:
+        raise TypeError(f"{name} is not an array of numbers that can be used: {error}") from None
+    check_real(name, geometry)
+    if isinstance(array, Spec):
+        return Spec(array.shape, "float64")
+    values = array.detach().double().numpy() if geometry.kind == "torch" else KINDS[type(array)].open(array)[0]
+    return np.asarray(values, np.float64, "C")
+
+
+def check_finite(name: str, numbers: Any) -> None:
+    is_finite = all(map(math.isfinite, numbers.ravel().tolist())) if numbers.size <= 32 else np.isfinite(numbers).all()
+    if not is_finite:
+        raise ValueError(f"{name} must be finite, but holds {numbers[~np.isfinite(numbers)][0]}")
+
+
+def to_source(matrix: Any, inverse: bool) -> Any:
+    """The matrix from output to source. It is square only if it has perspective."""
+    matrix = numbers_of("matrix", matrix)
+    shape = matrix.shape
+    if len(shape) not in (2, 3) or shape[-2:] not in ((2, 3), (3, 3), (3, 4), (4, 4)):
+        raise ValueError(f"matrix has shape {shape}, but must be 2x3 or 3x3 (3x4 or 4x4 in 3-D), or a batch of those")
+    if type(matrix) is Spec:
+        return matrix
+    check_finite("matrix", matrix)
+    if shape[-2] == shape[-1] and not matrix[..., -1, :-1].any() and matrix[..., -1, -1].all():
+        matrix = matrix[..., :-1, :] / matrix[..., -1:, -1:]
+    if inverse:
+        return matrix
+    inverted = _invert_plane(matrix) if matrix.shape[-2:] == (2, 3) else _invert(matrix)
+    if inverted is None:
+        raise ValueError(
+            "matrix is singular, so it cannot be inverted; pass the map from output to source with inverse=True"
+        )
+    return inverted
+
+
+def _invert_plane(matrix: Any) -> Any:
+    """The common case, at a fraction of LAPACK's cost."""
+    rows = []
+    for a, b, x, c, d, y in matrix.reshape(-1, 6).tolist():
+        determinant = a * d - b * c
+        if not 1e-200 < abs(determinant) < 1e200:
+            return _invert(matrix)
+        rows += [entry / determinant for entry in (d, -b, b * y - d * x, -c, a, c * x - a * y)]
+    return np.array(rows).reshape(matrix.shape) if all(map(math.isfinite, rows)) else None
+
+
+def _invert(matrix: Any) -> Any:
+    rows, columns = matrix.shape[-2:]
+    square = np.zeros((*matrix.shape[:-2], columns, columns))
+    square[..., -1, -1] = 1
+    square[..., :rows, :] = matrix
+    try:
+        inverted = np.linalg.inv(square)[..., :rows, :]
+    except np.linalg.LinAlgError:
+        return None
+    return np.ascontiguousarray(inverted) if np.isfinite(inverted).all() else None
