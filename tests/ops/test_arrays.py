@@ -1,0 +1,141 @@
+"""The kinds of array that go in and come out, and their memory."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+import rewarp as rw
+from tests import reference
+from tests.support import memory
+from tests.support.accuracy import assert_accurate
+from tests.support.draw import TYPES, noise
+from tests.support.operations import POSITIONS, SIZE, SOURCE, TO_SOURCE, each_engine, each_operation
+
+
+@each_engine
+@pytest.mark.parametrize("storage", memory.READABLE)
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", (3,)), ("uint16", ()), ("float32", (3,))])
+def test_any_storage(rng, operation, storage, dtype, channels):
+    x = noise(rng, SOURCE + channels, dtype)
+    stored = memory.READABLE[storage](x)
+    result = operation(rw, stored)
+    assert result.dtype.name == dtype
+    assert_accurate(result, operation(reference, x), x)
+    assert_array_equal(stored, x)
+
+
+@each_engine
+@pytest.mark.parametrize("shape", [(1, 37, 3), (13, 1, 3), (13, 37, 1), (1, 1, 1)])
+def test_zero_strides(rng, operation, shape):
+    x = np.broadcast_to(noise(rng, shape), (*SOURCE, 3))
+    assert_array_equal(operation(rw, x), operation(rw, x.copy()))
+
+
+@pytest.mark.parametrize("method", ["nearest", "linear"])
+def test_results_never_alias_inputs(rng, method):
+    x = noise(rng, SOURCE)
+    for result in (rw.resize(x, SOURCE, method=method), rw.warp(x, np.eye(3), method=method), rw.rotate(x, 0)):
+        assert_array_equal(result, x)
+        assert result.flags.writeable and not np.shares_memory(result, x)
+
+
+@each_engine
+def test_results_never_alias_each_other(rng, operation):
+    x = noise(rng, SOURCE)
+    assert not np.shares_memory(operation(rw, x), operation(rw, x))
+
+
+@each_engine
+@pytest.mark.parametrize("dtype", TYPES)
+def test_tensors(rng, operation, dtype):
+    x = noise(rng, (2, 3, *SOURCE), dtype)
+    result = operation(rw, torch.from_numpy(x.view(np.uint8)).view(getattr(torch, dtype)))
+    assert result.dtype == getattr(torch, dtype)
+    values = result.contiguous().view(torch.uint8).numpy().view(dtype)
+    assert_accurate(values, operation(reference, x, layout="NCHW"), x)
+
+
+@each_operation
+def test_channels_last_and_sliced_tensors(rng, operation):
+    x = torch.from_numpy(noise(rng, (3, 4, *SOURCE)))
+    expected = operation(rw, x)
+    assert torch.equal(operation(rw, x.contiguous(memory_format=torch.channels_last)), expected)
+    assert torch.equal(operation(rw, x[1:, 1::2]), expected[1:, 1::2])
+
+
+@each_engine
+def test_a_tensor_result_takes_a_torch_dtype(rng, operation):
+    x = torch.from_numpy(noise(rng, SOURCE))
+    result = operation(rw, x, dtype=torch.float32)
+    assert result.dtype == torch.float32 and torch.equal(result, operation(rw, x, dtype="float32"))
+
+
+def test_positions_and_matrices_may_be_tensors_or_lists(rng):
+    x = torch.from_numpy(noise(rng, SOURCE))
+    assert torch.equal(rw.remap(x, torch.from_numpy(POSITIONS)), rw.remap(x, POSITIONS))
+    for matrix in (torch.from_numpy(TO_SOURCE), TO_SOURCE.tolist()):
+        assert torch.equal(rw.warp(x, matrix), rw.warp(x, TO_SOURCE))
+
+
+@each_operation
+def test_a_tensor_that_needs_a_gradient_is_refused(operation):
+    x = torch.ones(SOURCE, requires_grad=True)
+    with pytest.raises((ValueError, TypeError), match="grad"):
+        operation(rw, x)
+    with torch.no_grad():
+        assert torch.equal(operation(rw, x), operation(rw, x.detach()))
+
+
+def test_a_grid_that_needs_a_gradient_is_refused():
+    with pytest.raises((ValueError, TypeError), match="grad"):
+        rw.grid_sample(torch.ones(1, 1, 4, 4), torch.zeros(1, 2, 2, 2, requires_grad=True))
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@each_engine
+@pytest.mark.parametrize("wrap", [OnlyDLPack, memoryview])
+def test_other_objects_give_numpy(rng, operation, wrap):
+    x = noise(rng, (*SOURCE, 3))[::2]
+    result = operation(rw, wrap(x))
+    assert type(result) is np.ndarray
+    assert_array_equal(result, operation(rw, x))
+
+
+@each_engine
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "I;16", "I;16B", "I", "F"])
+def test_pillow_images_keep_their_mode_and_weight_by_their_alpha(rng, operation, mode):
+    template = np.asarray(Image.new(mode, SOURCE[::-1]))
+    x = noise(rng, template.shape, template.dtype.name)
+    result = operation(rw, Image.frombytes(mode, SOURCE[::-1], x.astype(template.dtype).tobytes()))
+    assert (result.mode, result.size) == (mode, SIZE[::-1])
+    assert_accurate(np.asarray(result), operation(rw, x, alpha=mode.endswith("A")).astype(np.float64), x)
+
+
+@each_engine
+def test_alpha_can_be_turned_off_for_a_pillow_image(rng, operation):
+    x = noise(rng, (*SOURCE, 4))
+    assert_array_equal(operation(rw, Image.fromarray(x), alpha=False), operation(rw, x))
+
+
+@each_engine
+def test_palettes_are_expanded_unless_values_are_copied(rng, operation):
+    indices = noise(rng, SOURCE)
+    image = Image.fromarray(indices)
+    image.putpalette(noise(rng, 768).tobytes())
+    assert_array_equal(operation(rw, image), operation(rw, np.asarray(image.convert("RGB"))))
+    for method in ("nearest", "label"):
+        result = operation(rw, image, method=method)
+        assert (result.mode, result.getpalette()) == ("P", image.getpalette())
+        assert_array_equal(result, operation(rw, indices, method=method))
