@@ -92,7 +92,7 @@ def test_bad_sources(operation, x):
         ("box", {"scale": 2, "box": (0, 0, 5)}),
         ("box", {"scale": 2, "box": (5, 0, 2, 4)}),
         ("box", {"scale": 2, "box": (0, 0, np.nan, 4)}),
-        ("method", {"scale": 2, "method": ("linear",) * 3}),
+        ("method", {"size": (4, 5), "method": ("linear",) * 3}),
         ("like", {"scale": 2, "like": "gimp"}),
         ("align", {"scale": 2, "like": "pillow", "align": "corners"}),
         ("method", {"scale": 2, "like": "opencv", "method": "spline"}),
