@@ -144,5 +144,11 @@ def _copy_lanes(target: Value, source: Value, type: Type, count: Value) -> None:
 
 
 @primitive
+def opaque(value: Value) -> Value:
+    """The same vector, which the compiler does not look through, so that the shuffles and sums before it stay whole."""
+    return value
+
+
+@primitive
 def pause() -> None:
     """Tell the processor that this loop only waits."""

@@ -96,6 +96,8 @@ def _new_machine(target: Target) -> Any:
     native = target.architecture == host_architecture()
     triple = llvm.get_process_triple() if native else f"{target.architecture}-unknown-linux-gnu"
     features = ",".join(f"+{feature}" for feature in sorted(target.features))
+    if "avx2" in target.features:  # otherwise LLVM spells one byte shuffle as two or three others
+        features += ",+fast-variable-perlane-shuffle"
     return llvm.Target.from_triple(triple).create_target_machine(features=features, opt=2, jit=True)
 
 

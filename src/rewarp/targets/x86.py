@@ -75,6 +75,11 @@ def _round_to_int32(value: Value) -> Value:
     return intrinsic({16: "llvm.x86.sse2.cvtps2dq", 32: "llvm.x86.avx.cvt.ps2dq.256"}[value.type.size], result, value)
 
 
+def _opaque(value: Value) -> Value:
+    floats = value if value.type.is_float else value.bitcast(lang.float32)
+    return intrinsic(f"llvm.arithmetic.fence.{suffix(floats.type)}", floats.type, floats).bitcast(value.type)
+
+
 def _first_lanes(type: Type, count: Value) -> Value:
     return lang.lane_numbers(type.lanes, int16) < count.to(int16)
 
@@ -103,6 +108,7 @@ def lowerings(features: Set[str]) -> dict[str, Callable[..., Any]]:
         "multiply_high": _multiply_high,
         "multiply_round": _multiply_round,
         "narrow": _narrow,
+        "opaque": _opaque,
         "round_to_int32": _round_to_int32,
     }
     if "avx512vnni" in features:
