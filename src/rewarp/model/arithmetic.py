@@ -13,6 +13,7 @@ from rewarp.arrays import Element
 from rewarp.lang import Type, Value, float32, float64, int16, lift, select, trunc
 from rewarp.model import formats
 from rewarp.model.filters import Cubic, Filter, Lanczos, Nearest, Spline
+from rewarp.model.roundings import Rounding
 from rewarp.model.separable import Alpha, Axis, Numerics, Separable
 
 BYTE, WORD = Element("uint8", 1), Element("int16", 2)
@@ -46,13 +47,14 @@ class Pass(NamedTuple):
     rounding: Literal["nearest", "away", "down", "stepwise"] = "nearest"
     """Halves go up in fixed point and to even in floats, unless they go "away" from zero. "stepwise" cuts
     each product to two fractional bits before adding."""
+    final_rounding: Rounding | None = None
 
 
 def narrow(total: Value, step: Pass) -> Value:
     """A float pass's sums as it stores them."""
     if step.rounding == "away":
         total = trunc(total + select(total < 0, lift(-0.5, total.type), 0.5))
-    return formats.narrow(total, step.target)
+    return formats.narrow(total, step.target, step.final_rounding)
 
 
 class Arithmetic(NamedTuple):
@@ -91,6 +93,7 @@ def choose(problem: Separable) -> Arithmetic:
         height_first,
         max(height.taps, width.taps) > _MOST_FIXED_TAPS,
         (taps > _MOST_FLOAT32_TAPS) + (taps > _MOST_FLOAT32_TAPS_FOR_BYTES),
+        problem.rounding,
     )
 
 
@@ -124,6 +127,7 @@ def _choose(
     height_first: bool,
     is_long: bool,
     float_limits_passed: int,
+    rounding: Rounding | None,
 ) -> Arithmetic:
     filters = [filter for filter, _ in axes if filter]
     if all(type(filter) is Nearest for filter in filters):
@@ -159,6 +163,7 @@ def _choose(
             )
             for before, after in itertools.pairwise(elements)
         ]
+    passes[-1] = passes[-1]._replace(final_rounding=rounding)
     by_axis = dict(zip(present, passes, strict=True))
     return Arithmetic(
         passes[0].source, by_axis.get(-3), by_axis.get(-2), by_axis.get(-1), height_first, passes[-1].target

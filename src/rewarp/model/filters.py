@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from rewarp.lang import Value, lift, maximum, minimum, select
-from rewarp.model.elementary import sinc
+from rewarp.lang import Value, float32, lift, maximum, minimum, select
+from rewarp.model.elementary import exp2, sinc
 
 
 class Filter:
@@ -123,6 +123,21 @@ class Mitchell(Filter):
         inner = (7 / 6 * d - 2) * d * d + 8 / 9
         outer = ((-7 / 18 * d + 2) * d - 10 / 3) * d + 16 / 9
         return select(d < 1, inner, select(d < 2, outer, 0))
+
+
+@dataclass(frozen=True)
+class Gaussian(Filter):
+    """With a standard deviation of 1/2, cut off at three of those. Float32 decides which taps the cut takes."""
+
+    radius = 1.5
+    interpolates = False
+    has_steps = True
+
+    def weight(self, distance: Value) -> Value:
+        return select(abs(distance) < self.radius, exp2(minimum(distance * distance, 4) * (-2 / math.log(2))), 0)
+
+    def stretched_weight(self, distance: Value, stretch: Value) -> Value:
+        return self.weight((distance.to(float32) * (1 / stretch.to(float32))).to(distance.type))
 
 
 def _check_count(name: str, count: object, low: int, high: int) -> int:

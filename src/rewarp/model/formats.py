@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.lang import Type, Value, float32, float64, int32, select, uint16, uint32
+from rewarp.model.roundings import Rounding
 
 NUMBERS: dict[str, Type] = {
     "uint8": lang.uint8,
@@ -63,7 +64,7 @@ def widen(stored: Value, element: Element, working: Type) -> Value:
     return stored.to(working)
 
 
-def narrow(value: Value, element: Element) -> Value:
+def narrow(value: Value, element: Element, rounding: Rounding | None = None) -> Value:
     """Floats as stored elements: rounded to nearest with ties to even, and for integers saturated, with NaN as 0."""
     type = storage(element)
     if element.name == "float16":
@@ -74,7 +75,7 @@ def narrow(value: Value, element: Element) -> Value:
     elif type.is_float:
         stored = value.to(type)
     else:
-        stored = _round_and_saturate(value, type)
+        stored = _round_and_saturate(rounding.whole(value) if rounding else value, type)
     return in_native_order(stored, element)
 
 

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rewarp import lang
 from rewarp.lang import Value, Variable, float32, float64, int64
 
-Centres = Callable[[Value], Value]
+
+class Span(NamedTuple):
+    """A centre whose window has a stretch of its own."""
+
+    centre: Value
+    stretch: Value
+
+
+Centres = Callable[[Value], Value | Span]
 """From float64 output indices to float64 source centres, in pixel-edge units: pixel `k` spans `k` to `k + 1`."""
 
 
@@ -84,6 +93,22 @@ class Single(Placement):
             return whole.to(float64) + fraction.to(float64) + 0.5
 
         return centre
+
+
+@dataclass(frozen=True)
+class Enclosing(Placement):
+    """For a box filter: the nearest centres outside the footprint's float32 edges, and all the pixels between.
+
+    The origin and the divisor are the first and the last pixel that it may take.
+    """
+
+    def centres(self, step: Value, origin: Value, divisor: Value, first: Value) -> Centres:
+        def span(index: Value) -> Span:
+            left, right = (edge.to(float32) * step.to(float32) - 0.5 for edge in (index, index + 1))
+            low, high = (lang.clamp(end.to(float64), origin, divisor) for end in (lang.floor(left), lang.ceil(right)))
+            return Span((low + high + 1) * 0.5, high - low + 1)
+
+        return span
 
 
 @dataclass(frozen=True)

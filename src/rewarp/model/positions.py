@@ -14,6 +14,7 @@ from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.lang import Type, Value, clamp, float32, float64, floor, fma, int32, int64, select, uint32
 from rewarp.model import formats
+from rewarp.model.adjustments import Adjustment
 
 BIAS = 1.5 * 2.0**20
 """Added to a float64 within 2**19 of zero, this leaves the whole part in one 32-bit word, the fraction in the other."""
@@ -33,10 +34,11 @@ class Matrix:
     """A float64 matrix from output indices to source positions. A perspective one is square."""
 
     perspective: bool
+    marks_horizon: bool = True  # whether a zero denominator must give NaN; a constant border makes do with infinity
 
     def at(self, rows: Sequence[Sequence[Value]], index: Sequence[Value], biases: Sequence[float]) -> list[Value]:
         """The positions, each plus its bias, of float64 output indices."""
-        return self.along(rows, self.starts(rows, index[1:], biases), index[0], biases)
+        return self.along([row[0] * index[0] for row in rows], self.starts(rows, index[1:], biases), biases)
 
     def starts(self, rows: Sequence[Sequence[Value]], line: Sequence[Value], biases: Sequence[float]) -> list[Value]:
         """The part of `at` that a whole line, given as its y[, z], has in common."""
@@ -47,14 +49,14 @@ class Matrix:
             starts.append(start if self.perspective else start + biases[number])
         return starts
 
-    def along(
-        self, rows: Sequence[Sequence[Value]], starts: Sequence[Value], x: Value, biases: Sequence[float]
-    ) -> list[Value]:
-        """The rest of `at`."""
-        sums = [fma(row[0], x, start) for row, start in zip(rows, starts, strict=True)]
+    def along(self, terms: Sequence[Value], starts: Sequence[Value], biases: Sequence[float]) -> list[Value]:
+        """The rest of `at`, given the terms in x. An affine position is monotonic in each index, roundings included."""
+        sums = [term + start for term, start in zip(terms, starts, strict=True)]
         if not self.perspective:
             return sums
-        denominator = select(sums[-1] == 0, math.nan, sums.pop())
+        denominator = sums.pop()
+        if self.marks_horizon:
+            denominator = select(denominator == 0, math.nan, denominator)
         if not any(biases):
             return [total / denominator for total in sums]
         reciprocal = 1 / denominator  # its error is far below the last place that a bias leaves
@@ -69,6 +71,7 @@ class Maps:
     relative: bool = False
     normalised: bool = False
     align_corners: bool = False
+    adjustments: tuple[Adjustment, ...] = ()  # of plain maps, in order
 
     @property
     def is_plain(self) -> bool:
@@ -82,7 +85,10 @@ class Maps:
         """One axis' position plus `bias`. Plain maps take no bias, and stay float32 if that holds them."""
         element = self.elements[axis]
         if self.is_plain:
-            return formats.widen(stored, element, formats.float_for(element))
+            position = formats.widen(stored, element, formats.float_for(element))
+            for adjustment in self.adjustments:
+                position = adjustment.apply(position, (2 * centre + 1).to(position.type))
+            return position
         coordinate = formats.widen(stored, element, float64)
         return coordinate + (index + bias) if self.relative else fma(coordinate, scale, centre + bias)
 
@@ -121,17 +127,18 @@ class Lattice(NamedTuple):
 Positions: TypeAlias = Matrix | Maps | Boxes
 
 
-def split_biased(position: Value, fraction: Type) -> tuple[Value, Value]:
-    """The int32 cell and the fraction of a float64 position plus `BIAS`. One out of range has a cell far outside."""
+def split_biased(position: Value, shift: Value, fraction: Type) -> tuple[Value, Value]:
+    """The int32 cell plus `shift`, and the fraction, of a position plus `BIAS`. Out of range, the cell is far off."""
     words = position.bitcast(uint32)
-    cell, low = words[1::2].bitcast(int32) - _BIAS_WORD, words[0::2]
+    cell, low = words[1::2].bitcast(int32) + lang.opaque(shift - _BIAS_WORD), words[0::2]
     if not fraction.is_float:
         return cell, (low >> 32 - FIXED_BITS).bitcast(int32)
     return cell, (low >> 1).bitcast(int32).to(fraction) * 2.0**-31
 
 
-def split(position: Value, centred: bool, cell_type: Type, fraction: Type) -> tuple[Value, Value]:
-    """The cell and the fraction of a position, or if `centred` of that plus a half. NaN has a cell far outside."""
+def split(position: Value, centred: bool, shift: Value, fraction: Type) -> tuple[Value, Value]:
+    """The cell plus `shift`, and the fraction, of a position, or if `centred` of that plus a half. NaN is far off."""
+    cell_type = shift.type
     if 64 in (cell_type.bits, fraction.bits):
         position = position.to(float64)
     if position.type.bits == 64:
@@ -140,9 +147,9 @@ def split(position: Value, centred: bool, cell_type: Type, fraction: Type) -> tu
     whole = floor(position)
     rest = position - whole
     if position.type.bits == 64:
-        cell = whole.to(cell_type)
+        cell = whole.to(cell_type) + shift
     else:
-        cell = (whole + _FLOAT32_BIAS).bitcast(int32) - _FLOAT32_BIAS_WORD
+        cell = (whole + _FLOAT32_BIAS).bitcast(int32) + lang.opaque(shift - _FLOAT32_BIAS_WORD)
     if centred:  # adding the half first would round some positions up to a tie
         cell, rest = cell + (rest >= 0.5).to(cell_type), rest + select(rest >= 0.5, lang.lift(-0.5, rest.type), 0.5)
     if fraction.is_float:

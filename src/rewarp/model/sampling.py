@@ -14,12 +14,17 @@ from rewarp.model import formats
 from rewarp.model.filters import Filter, Label, Linear, Nearest
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Positions
+from rewarp.model.roundings import Rounding
 
-Rule = Literal["copy", "vote", "fixed", "float"]
+Rule = Literal["copy", "vote", "fixed", "mixed", "float"]
 
 
 class Arithmetic(NamedTuple):
-    """How taps are combined: "fixed" is linear interpolation of uint8 in 16-bit integers."""
+    """How taps are combined.
+
+    "fixed" is linear interpolation of uint8 in 16-bit integers. "mixed", for its longer filters, sums each line with
+    14-bit integer weights, and then the lines in floats.
+    """
 
     rule: Rule
     working: Type  # of float weights and sums
@@ -50,6 +55,8 @@ class Sampling(NamedTuple):
     gain: float = 1.0
     offset: float = 0.0
     antialias: bool = False
+    rounding: Rounding | None = None  # of integer results
+    picks_images: bool = False  # a last operand holds, as int64, the source image of each result
 
     @property
     def rank(self) -> int:
@@ -63,7 +70,13 @@ class Sampling(NamedTuple):
             return Arithmetic("vote", float32)
         if unchanged and isinstance(self.filter, Nearest):
             return Arithmetic("copy", float32)
-        if unchanged and isinstance(self.filter, Linear) and source.name == "uint8" and self.holds_fill:
+        if (
+            unchanged
+            and isinstance(self.filter, Linear)
+            and source.name == "uint8"
+            and self.holds_fill
+            and not self.rounding
+        ):
             return Arithmetic("fixed", float32)
         # A large zero point cancels most of a float32 sum's digits.
         exact = abs(self.offset) > 2**20 or (self.gain * 256**source.size > 2**20 and self.gain > 1)

@@ -9,6 +9,7 @@ from rewarp.arrays import Element
 from rewarp.model.filters import Filter, Nearest
 from rewarp.model.grid import Grid
 from rewarp.model.placements import Placement
+from rewarp.model.roundings import Rounding
 
 Numerics = Literal["exact", "pillow", "torch", "opencv", "opencv-lanczos", "matlab", "floats"]
 Alpha = Literal["straight", "bytes", "premultiplied"]
@@ -59,6 +60,7 @@ class Separable(NamedTuple):
     # The part of each whole that its grid holds starts at these indices.
     source_origin: tuple[int, ...] = (0, 0, 0)
     result_origin: tuple[int, ...] = (0, 0, 0)
+    rounding: Rounding | None = None  # of integers that the last pass stores; it takes the numerics "floats"
 
     def part(self, origin: tuple[int, ...], result: Grid) -> Separable:
         """The same problem, for only the outputs from `origin` on that `result` has room for."""

@@ -8,6 +8,7 @@ from rewarp import lang
 from rewarp.lang import Value, Variable, float32, select
 from rewarp.model.arithmetic import Weights
 from rewarp.model.filters import Filter, Nearest
+from rewarp.model.placements import Span
 
 
 class Window:
@@ -17,7 +18,11 @@ class Window:
     they stay, for whoever reads the pixels to resolve.
     """
 
-    def __init__(self, filter: Filter, border: str | None, centre: Value, stretch: Value, length: Value, taps: Value):
+    def __init__(
+        self, filter: Filter, border: str | None, centre: Value | Span, stretch: Value, length: Value, taps: Value
+    ):
+        if isinstance(centre, Span):
+            centre, stretch = centre
         if border is None:  # a window that would miss the image reads its edge
             centre = lang.minimum(centre, length + filter.reach(stretch) - 0.5 - lang.minimum(stretch, 1) * 2.0**-20)
         self._filter, self._border, self._centre, self._stretch, self._length = filter, border, centre, stretch, length

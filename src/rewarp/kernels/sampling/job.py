@@ -82,6 +82,7 @@ def _blender(problem: Sampling) -> Blender:
         has_alpha and not problem.premultiplied,
         has_alpha,
         (problem.gain, problem.offset) != (1, 0),
+        problem.rounding,
     )
 
 
@@ -247,6 +248,7 @@ def job(problem: Sampling) -> targets.Job:
         strides_of(result),
         (map_strides[0], map_strides[1], map_strides[2]),
         max(len(problem.maps) - 1, 0),
+        problem.picks_images,
         extent,
         (*problem.result_origin[::-1], 0)[:3],
         source.channels,
@@ -273,7 +275,7 @@ def job(problem: Sampling) -> targets.Job:
         regions,
     )
     total = work * result.batch * math.prod(extent)
-    operands = 2 + max(len(problem.maps), 1)
+    operands = 2 + max(len(problem.maps), 1) + problem.picks_images
     return targets.Job(
         kernel or targets.kernel(tiles.sample), lang.pack(record), tasks, scratch, total, operands, (fill, blank)
     )

@@ -70,6 +70,7 @@ class Record(NamedTuple):
     result: Strides
     maps: tuple[Strides, Strides, Strides]  # `channel` is a map's distance from its operand; a matrix has only `batch`
     last_map: int  # among the operands that hold maps
+    picks_images: bool
     size: tuple[int, int, int]  # of the result
     origin: tuple[int, int, int]
     channels: int

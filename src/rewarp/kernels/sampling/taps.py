@@ -9,6 +9,7 @@ from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.kernels.sampling.staging import VIEW, Staging, View
 from rewarp.lang import Type, Value, int64, loop, pointer, uint8, when
+from rewarp.model.roundings import Rounding
 from rewarp.model.sampling import Arithmetic
 
 PARAMETERS = (pointer, pointer, pointer, int64, int64, int64, *VIEW, *VIEW)
@@ -38,6 +39,7 @@ class Blender(NamedTuple):
     premultiplies: bool
     unpremultiplies: bool
     rescales: bool
+    rounding: Rounding | None
 
 
 class Run(NamedTuple):

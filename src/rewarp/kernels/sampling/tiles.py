@@ -94,10 +94,13 @@ def _corner(view: View, tile: Tile) -> View:
 
 
 def sample(record: Value, operands: Value, number: Value, scratch: Value) -> None:
-    """The operands are the result, the source, and the matrices or the maps."""
+    """The operands are the result, the source, the matrices or the maps, and any images' numbers."""
     task, addresses = _Task.numbered(record, number, scratch), Array(operands, pointer)
     job, staging = task.job, Staging.at(scratch)
-    result, source = task.view(addresses[0], job.result, task.item), task.view(addresses[1], job.source, task.item)
+    image = Variable(task.item)
+    with when(job.picks_images != 0):
+        image.value = Array(addresses[3 + job.last_map], int64)[task.item]
+    result, source = task.view(addresses[0], job.result, task.item), task.view(addresses[1], job.source, image.value)
     arrays = Array(lang.allocate(24), pointer)
     for axis in range(3):
         strides = job.maps[axis]
