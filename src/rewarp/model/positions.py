@@ -34,11 +34,10 @@ class Matrix:
     """A float64 matrix from output indices to source positions. A perspective one is square."""
 
     perspective: bool
-    marks_horizon: bool = True  # whether a zero denominator must give NaN; a constant border makes do with infinity
 
     def at(self, rows: Sequence[Sequence[Value]], index: Sequence[Value], biases: Sequence[float]) -> list[Value]:
         """The positions, each plus its bias, of float64 output indices."""
-        return self.along([row[0] * index[0] for row in rows], self.starts(rows, index[1:], biases), biases)
+        return self.along(rows, self.starts(rows, index[1:], biases), index[0], biases)
 
     def starts(self, rows: Sequence[Sequence[Value]], line: Sequence[Value], biases: Sequence[float]) -> list[Value]:
         """The part of `at` that a whole line, given as its y[, z], has in common."""
@@ -49,14 +48,14 @@ class Matrix:
             starts.append(start if self.perspective else start + biases[number])
         return starts
 
-    def along(self, terms: Sequence[Value], starts: Sequence[Value], biases: Sequence[float]) -> list[Value]:
-        """The rest of `at`, given the terms in x. An affine position is monotonic in each index, roundings included."""
-        sums = [term + start for term, start in zip(terms, starts, strict=True)]
+    def along(
+        self, rows: Sequence[Sequence[Value]], starts: Sequence[Value], x: Value, biases: Sequence[float]
+    ) -> list[Value]:
+        """The rest of `at`."""
+        sums = [fma(row[0], x, start) for row, start in zip(rows, starts, strict=True)]
         if not self.perspective:
             return sums
-        denominator = sums.pop()
-        if self.marks_horizon:
-            denominator = select(denominator == 0, math.nan, denominator)
+        denominator = select(sums[-1] == 0, math.nan, sums.pop())
         if not any(biases):
             return [total / denominator for total in sums]
         reciprocal = 1 / denominator  # its error is far below the last place that a bias leaves
@@ -127,18 +126,17 @@ class Lattice(NamedTuple):
 Positions: TypeAlias = Matrix | Maps | Boxes
 
 
-def split_biased(position: Value, shift: Value, fraction: Type) -> tuple[Value, Value]:
-    """The int32 cell plus `shift`, and the fraction, of a position plus `BIAS`. Out of range, the cell is far off."""
+def split_biased(position: Value, fraction: Type) -> tuple[Value, Value]:
+    """The int32 cell and the fraction of a float64 position plus `BIAS`. One out of range has a cell far outside."""
     words = position.bitcast(uint32)
-    cell, low = words[1::2].bitcast(int32) + lang.opaque(shift - _BIAS_WORD), words[0::2]
+    cell, low = words[1::2].bitcast(int32) - _BIAS_WORD, words[0::2]
     if not fraction.is_float:
         return cell, (low >> 32 - FIXED_BITS).bitcast(int32)
     return cell, (low >> 1).bitcast(int32).to(fraction) * 2.0**-31
 
 
-def split(position: Value, centred: bool, shift: Value, fraction: Type) -> tuple[Value, Value]:
-    """The cell plus `shift`, and the fraction, of a position, or if `centred` of that plus a half. NaN is far off."""
-    cell_type = shift.type
+def split(position: Value, centred: bool, cell_type: Type, fraction: Type) -> tuple[Value, Value]:
+    """The cell and the fraction of a position, or if `centred` of that plus a half. NaN has a cell far outside."""
     if 64 in (cell_type.bits, fraction.bits):
         position = position.to(float64)
     if position.type.bits == 64:
@@ -147,9 +145,9 @@ def split(position: Value, centred: bool, shift: Value, fraction: Type) -> tuple
     whole = floor(position)
     rest = position - whole
     if position.type.bits == 64:
-        cell = whole.to(cell_type) + shift
+        cell = whole.to(cell_type)
     else:
-        cell = (whole + _FLOAT32_BIAS).bitcast(int32) + lang.opaque(shift - _FLOAT32_BIAS_WORD)
+        cell = (whole + _FLOAT32_BIAS).bitcast(int32) - _FLOAT32_BIAS_WORD
     if centred:  # adding the half first would round some positions up to a tie
         cell, rest = cell + (rest >= 0.5).to(cell_type), rest + select(rest >= 0.5, lang.lift(-0.5, rest.type), 0.5)
     if fraction.is_float:
