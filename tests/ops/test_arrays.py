@@ -139,3 +139,75 @@ def test_palettes_are_expanded_unless_values_are_copied(rng, operation):
         result = operation(rw, image, method=method)
         assert (result.mode, result.getpalette()) == ("P", image.getpalette())
         assert_array_equal(result, operation(rw, indices, method=method))
+
+
+def picture(rng, mode, size=SOURCE):
+    return Image.frombytes(mode, size[::-1], noise(rng, size[0] * size[1] * 4).tobytes())
+
+
+@each_operation
+@pytest.mark.parametrize("mode", ["LA", "RGB"])
+def test_every_operation_takes_an_image(rng, operation, mode):
+    image = picture(rng, mode)
+    x, layout = np.asarray(image), "HWC"
+    assert_array_equal(operation(rw, image), operation(rw, x, layout=layout, alpha=mode == "LA"))
+
+
+def test_images_give_arrays_for_points_and_regions_and_masks_for_reductions(rng):
+    image = picture(rng, "RGB")
+    x, boxes = np.asarray(image), [[0, 1, 2, 9, 8], [0, 3, 3, 20, 9]]
+    assert_array_equal(rw.sample(image, POSITIONS[0]), rw.sample(x, POSITIONS[0]))
+    assert_array_equal(rw.roi_align(image, boxes, 3), rw.roi_align(x[None], boxes, 3, layout="NHWC"))
+    classes, mask = rw.resize_argmax(image, SIZE), rw.resize_threshold(image.getchannel(0), SIZE, 99)
+    assert (classes.mode, mask.mode) == ("L", "1")
+    assert_array_equal(classes, rw.resize_argmax(x, SIZE))
+    assert_array_equal(mask, rw.resize_threshold(x[..., 0], SIZE, 99))
+
+
+@pytest.mark.parametrize(("mode", "fill"), [("RGB", (1, 2, 3)), ("LA", (9, 255)), ("1", 1)])
+def test_an_image_takes_a_fill_for_each_band(rng, mode, fill):
+    result = rw.warp(picture(rng, mode), [[1, 0, 5], [0, 1, 0]], method="nearest", fill=fill)
+    assert (result.mode, result.getpixel((0, 0))) == (mode, 255 if mode == "1" else fill)
+
+
+@pytest.mark.parametrize(("mode", "suffix"), [("RGB", "png"), ("L", "bmp"), ("P", "gif"), ("I;16", "tiff")])
+def test_files_are_loaded_and_results_keep_their_info_and_can_be_drawn_on(rng, tmp_path, mode, suffix):
+    picture(rng, mode).save(tmp_path / f"x.{suffix}", icc_profile=b"profile", dpi=(72, 72))
+    with Image.open(tmp_path / f"x.{suffix}") as image:  # a grey BMP is mapped, with its last row first
+        result = rw.resize(image, SIZE, method="nearest")
+        assert_array_equal(result, rw.resize(np.asarray(image), SIZE, method="nearest"))
+        assert result.info == image.info and result.info is not image.info
+    result.putpixel((0, 0), 0)
+    assert not np.asarray(result)[0, 0].any()
+
+
+def test_a_palette_keeps_its_transparency(rng):
+    image = picture(rng, "P")
+    image.putpalette(noise(rng, 768).tobytes())
+    image.info["transparency"] = bytes(range(256))
+    assert_array_equal(rw.resize(image, SIZE), rw.resize(image.convert("RGBA"), SIZE))
+    copied = rw.resize(image, SIZE, method="nearest")
+    assert_array_equal(copied.convert("RGBA"), rw.resize(image.convert("RGBA"), SIZE, method="nearest"))
+
+
+@pytest.mark.parametrize(("setting", "value"), [("block_size", 4096), ("alignment", 64)])
+def test_images_in_several_blocks_or_with_padded_rows(rng, setting, value):
+    x, before = noise(rng, (90, 37, 3)), getattr(Image.core, f"get_{setting}")()
+    getattr(Image.core, f"set_{setting}")(value)
+    try:
+        image, out = Image.fromarray(x), Image.new("RGB", (50, 70))
+        assert_array_equal(rw.resize(image, (70, 50)), rw.resize(x, (70, 50)))
+        assert rw.resize(image, (70, 50), out=out) is out
+    finally:
+        getattr(Image.core, f"set_{setting}")(before)
+    assert_array_equal(out, rw.resize(x, (70, 50)))
+
+
+def test_an_image_with_another_type_or_no_pixels(rng):
+    image = picture(rng, "L")
+    assert rw.resize(image, SIZE, dtype="float32").mode == "F"
+    assert rw.resize(image, (0, 4)).size == (4, 0)
+    with pytest.raises(TypeError, match="no Pillow mode"):
+        rw.resize(picture(rng, "RGB"), SIZE, dtype="float32")
+    with pytest.raises(ValueError, match="layout"):
+        rw.resize(image, SIZE, layout="CHW")

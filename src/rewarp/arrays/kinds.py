@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewarp.arrays import pillow
 from rewarp.arrays.spec import Element, Geometry, Spec, dense_strides, element_of
 
 Signature = tuple[Any, ...]
@@ -95,22 +96,30 @@ def _claim_torch(tensor: Any) -> None:
         sys.modules["torch"].autograd.graph.increment_version(tensor)  # so that autograd notices the change
 
 
+def _claim_image(image: Any) -> None:
+    raise TypeError("out is a Pillow image, but x is not; pass an array")
+
+
 _NUMPY = Kind(_open_numpy, _numpy_allocator, np.array, _claim_numpy)
 _FOREIGN = Kind(_open_foreign, _numpy_allocator, lambda array: as_numpy(array).copy(), _claim_foreign)
 _TORCH = Kind(_open_torch, _torch_allocator, lambda tensor: tensor.clone(), _claim_torch)
 _SPEC = Kind(_open_spec, _numpy_allocator, lambda spec: spec, lambda spec: None)
+_PIXELS = Kind(lambda pixels: (pixels.address, pixels.signature), pillow.allocator, np.array, lambda pixels: None)
+IMAGE = Kind(lambda image: _open_numpy(pillow.bands(image)), _numpy_allocator, np.array, _claim_image)
 
 
 class _KindsByType(dict[type, Kind]):
     def __missing__(self, array_type: type) -> Kind:
         if issubclass(array_type, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
             raise TypeError("a masked array would lose its mask; pass array.filled(value)")
+        if issubclass(array_type, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+            return self.setdefault(array_type, IMAGE)
         is_tensor = issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ()))
         self[array_type] = _TORCH if is_tensor else _NUMPY if issubclass(array_type, np.ndarray) else _FOREIGN
         return self[array_type]
 
 
-KINDS = _KindsByType({Spec: _SPEC})
+KINDS = _KindsByType({Spec: _SPEC, pillow.Pixels: _PIXELS})
 
 
 def geometry_of(signature: Signature) -> Geometry:
@@ -126,7 +135,7 @@ def inspect(array: Any) -> Geometry:
 
 
 def allocator(geometry: Geometry) -> Callable[[], Any]:
-    return (_TORCH if geometry.kind == "torch" else _NUMPY).allocator(geometry)
+    return {"numpy": _NUMPY, "torch": _TORCH}.get(geometry.kind, _PIXELS).allocator(geometry)
 
 
 def address(operand: Any) -> int:

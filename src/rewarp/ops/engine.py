@@ -109,7 +109,7 @@ def _prepare(key: tuple[Any, ...]) -> _Ready:
     work = recipe.work
     launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
     allocate = arrays.allocator(recipe.result) if allocates else np.empty
-    ready = _Ready(allocate, launch, code, recipe.result.kind == "torch", recipe, geometries)  # type: ignore[arg-type]
+    ready = _Ready(allocate, launch, code, recipe.result.kind != "numpy", recipe, geometries)  # type: ignore[arg-type]
     _cache.memory += recipe.memory + _ENTRY_BYTES
     if _cache.memory > _CACHE_BYTES:
         _cache.clear()

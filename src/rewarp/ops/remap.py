@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rewarp.arrays import Geometry
+from rewarp.arrays import IMAGE, KINDS, Geometry
 from rewarp.model.formats import Quant
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Maps
 from rewarp.ops import arguments, engine, sampling
 from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe
+from rewarp.ops.images import on_image
 from rewarp.ops.layout import MAX_LENGTH, layout_of, parse_layout, result_geometry
 from rewarp.ops.sampling import Options
 
@@ -46,6 +47,8 @@ def remap(
     `border` says what a tap outside the image reads, as in `numpy.pad`; "transparent" leaves such pixels of `out`
     untouched. A NaN position gives `fill`. `antialias=True` widens the filter where the map shrinks the image.
     """
+    if KINDS[type(x)] is IMAGE:
+        return on_image(remap, locals())
     common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
     if type(coords) is tuple or (type(coords) is list and coords and hasattr(coords[0], "shape")):
         return engine.run(_plan_separate, (common, relative), out, x, *coords)
@@ -73,6 +76,8 @@ def sample(
     >>> sample(np.array([[0.0, 1.0], [2.0, 3.0]]), [[0.5, 0.5], [1, 0]])
     array([1.5, 1. ])
     """
+    if KINDS[type(x)] is IMAGE:
+        return on_image(sample, locals(), "values")
     common = (method, border, fill, False, alpha, layout, dtype, quant, out_quant, device)
     return engine.run(_plan_sample, common, out, x, points)
 
@@ -104,6 +109,8 @@ def grid_sample(
     >>> grid_sample(np.arange(4.0).reshape(1, 1, 2, 2), np.zeros((1, 1, 1, 2)))
     array([[[[1.5]]]])
     """
+    if KINDS[type(x)] is IMAGE:
+        return on_image(grid_sample, locals())
     common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
     return engine.run(_plan_grid, (common, align_corners, grid_layout), out, x, grid)
 

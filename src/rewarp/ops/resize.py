@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays
-from rewarp.arrays import Element, Geometry
+from rewarp.arrays import IMAGE, KINDS, Element, Geometry
 from rewarp.model import formats
 from rewarp.model.formats import Quant
 from rewarp.model.separable import Finish
 from rewarp.ops import arguments, separable
 from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe, freeze, run
+from rewarp.ops.images import on_image
 from rewarp.ops.layout import layout_of, parse_layout, result_geometry
 from rewarp.ops.resize_options import Options, sizing
 
@@ -61,6 +62,8 @@ def resize(
         quant, out_quant: what stored integers mean, in `x` and in the result.
         out: an array to write the result into.
     """
+    if type(x) is not np.ndarray and KINDS[type(x)] is IMAGE:  # the first test is the quicker
+        return on_image(resize, locals())
     options = method, antialias, align, border, fill, alpha, like, dtype, quant, out_quant, device
     return run(_plan_resize, (size, scale, box, layout, options, None), out, x)
 
@@ -100,6 +103,9 @@ def _reduce(
 ) -> Array:
     if unknown := others.keys() - set(Options._fields):
         raise TypeError(f"{min(unknown)!r} is not an argument; the options are those of resize")
+    if KINDS[type(x)] is IMAGE:
+        given = {"x": x, "size": size, "reduction": reduction, "scale": scale, "box": box, "layout": layout, "out": out}
+        return on_image(_reduce, given | others, "mask")
     return run(_plan_resize, (size, scale, box, layout, Options(**others), reduction), out, x)
 
 

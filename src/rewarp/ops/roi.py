@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewarp import arrays
-from rewarp.arrays import Geometry, Spec
+from rewarp.arrays import IMAGE, KINDS, Geometry, Spec
 from rewarp.model import formats
 from rewarp.model.filters import Label
 from rewarp.model.formats import Quant
@@ -15,6 +15,7 @@ from rewarp.model.positions import Boxes
 from rewarp.ops import arguments, engine, matrices, sampling
 from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe
+from rewarp.ops.images import on_image
 from rewarp.ops.layout import Layout, layout_of
 from rewarp.ops.sampling import Options
 
@@ -52,6 +53,8 @@ def roi_align(
     >>> roi_align(np.arange(16.0).reshape(1, 1, 4, 4), [[0, 0, 0, 4, 2]], (1, 2))
     array([[[[2.5, 4.5]]]])
     """
+    if KINDS[type(x)] is IMAGE:
+        return on_image(roi_align, locals(), "regions")
     boxes = matrices.numbers_of("boxes", boxes)
     if len(boxes.shape) != 2 or boxes.shape[1] != 5:
         raise ValueError(f"boxes has shape {boxes.shape}, but needs (K, 5), with rows (batch, x1, y1, x2, y2)")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays, targets
-from rewarp.arrays import Element, Geometry, Spec
+from rewarp.arrays import IMAGE, KINDS, Element, Geometry, Spec
 from rewarp.kernels.sampling import grids
 from rewarp.model.formats import Quant
 from rewarp.model.grid import Grid
@@ -17,6 +17,7 @@ from rewarp.model.positions import Matrix
 from rewarp.ops import arguments, engine, matrices, sampling
 from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe
+from rewarp.ops.images import on_image
 from rewarp.ops.layout import layout_of, parse_layout, result_geometry
 from rewarp.ops.remap import grid_letters
 from rewarp.ops.sampling import Options
@@ -49,6 +50,8 @@ def warp(
     >>> warp(np.array([[10, 20, 30]], np.uint8), [[1, 0, 1], [0, 1, 0]])
     array([[ 0, 10, 20]], dtype=uint8)
     """
+    if KINDS[type(x)] is IMAGE:
+        return on_image(warp, locals())
     common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
     return engine.run(
         _plan_warp, (common, size), out, x, matrices.to_source(matrix, arguments.flag("inverse", inverse))
@@ -84,6 +87,8 @@ def rotate(
            [2, 5],
            [1, 4]], dtype=uint8)
     """
+    if KINDS[type(x)] is IMAGE:
+        return on_image(rotate, locals())
     geometry = arrays.inspect(x)
     height, width = (geometry.shape[axis] for axis in layout_of(geometry, layout, 2).spatial)
     cosine, sine = _turn(arguments.number("degrees", engine.freeze(degrees)))
