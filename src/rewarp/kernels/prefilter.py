@@ -6,7 +6,6 @@ then filtered in place by recursion, with lanes across the axes that follow it.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -58,7 +57,7 @@ def prefilter(
     """Plan the coefficients of a source that is not empty. An axis of order 0 is left alone."""
     margins = tuple(splines.margin(order, border, working) for order, border in zip(orders, borders, strict=True))
     size = tuple(length + 2 * margin for length, margin in zip(source.size, margins, strict=True))
-    grid = _dense(source, size, Element(repr(working), working.size))
+    grid = source.dense(size, Element(repr(working), working.size), _SLACK)
     fills = np.array(np.broadcast_to(fill, source.channels), np.float64)
     if alpha:
         fills[:-1] *= fills[-1]
@@ -68,17 +67,6 @@ def prefilter(
         _strip_job(grid, axis, orders[axis], names[axis], working) for axis in range(len(size) - 1) if orders[axis]
     ]
     return Prefilter(grid, margins, tuple(fills.tolist()), [targets.program(job) for job in jobs])
-
-
-def _dense(source: Grid, size: tuple[int, ...], element: Element) -> Grid:
-    """A grid without gaps, whose pixels are packed if the source's channels are its innermost axis."""
-    packed = abs(source.channel_stride) <= abs(source.strides[-1])
-    pixel = element.size * (source.channels if packed else 1)
-    strides = tuple(pixel * math.prod(size[axis + 1 :]) for axis in range(len(size)))
-    image = element.size * source.channels * math.prod(size)
-    channel_stride = element.size if packed else image // source.channels
-    end = image * source.batch + _SLACK
-    return Grid(element, source.batch, source.channels, size, image, channel_stride, strides, end)
 
 
 class _Axis(NamedTuple):

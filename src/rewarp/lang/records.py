@@ -12,7 +12,7 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from rewarp.lang.memory import load
+from rewarp.lang.memory import load, store
 from rewarp.lang.types import float64, int64, pointer
 from rewarp.lang.values import Value
 
@@ -86,6 +86,11 @@ class Fields:
                 return Fields(self._address + offset, member)
             offset += size_of(member)
         raise (IndexError if isinstance(name, int) else AttributeError)(f"{self._layout} has no field {name!r}")
+
+    def overwrite(self, *values: Value) -> None:
+        """Change the first fields of a copy, for another function to read."""
+        for place, value in enumerate(values):
+            store(self._address + 8 * place, value)
 
     def __getattr__(self, name: str) -> Any:
         return self[name]

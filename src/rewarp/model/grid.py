@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from rewarp.arrays import Element
@@ -25,4 +26,19 @@ class Grid(NamedTuple):
         size = self.element.size
         return (self.channels == 1 or self.channel_stride == size) and (
             self.size[-1] == 1 or self.strides[-1] == size * self.channels
+        )
+
+    @property
+    def is_planar(self) -> bool:
+        """Whether a channel's pixels lie closer together than a pixel's channels."""
+        return self.channels == 1 or abs(self.channel_stride) > abs(self.strides[-1])
+
+    def dense(self, size: tuple[int, ...], element: Element, slack: int = 0) -> Grid:
+        """A grid without gaps for as many images and channels, planar if this is. `slack` spare bytes follow it."""
+        pixel = element.size * (1 if self.is_planar else self.channels)
+        strides = tuple(pixel * math.prod(size[axis + 1 :]) for axis in range(len(size)))
+        image = element.size * self.channels * math.prod(size)
+        channel_stride = element.size if pixel == element.size * self.channels else image // self.channels
+        return Grid(
+            element, self.batch, self.channels, size, image, channel_stride, strides, image * self.batch + slack
         )

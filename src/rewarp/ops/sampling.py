@@ -14,8 +14,9 @@ from rewarp.model.filters import Filter, Label, Nearest, Spline
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Boxes, Positions
 from rewarp.model.sampling import Sampling
-from rewarp.ops import arguments
+from rewarp.ops import antialiasing, arguments
 from rewarp.ops.engine import Recipe
+from rewarp.ops.separable import perform
 
 
 class Options(NamedTuple):
@@ -109,10 +110,7 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
     if 0 in problem.source.size:
         raise ValueError(f"x has the spatial size {problem.source.size}, so there is nothing to sample; pass pixels")
     if not isinstance(problem.filter, Spline):
-        job = sampler.job(problem)
-        return Recipe(
-            result, targets.program(job), lambda: sampler.explain(problem), sum(table.nbytes for table in job.keep)
-        )
+        return _filtered(problem, result)
 
     orders = (problem.filter.order,) * problem.rank
     working: lang.Type = splines.float_for(orders, problem.source.element, problem.result.element)
@@ -124,9 +122,17 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
         fill=first.fill,
         premultiplied=problem.alpha,
     )
-    second = targets.program(sampler.job(problem))
+    second = _filtered(problem, result)
 
     def work(target: Any, source: Any, *positions: Any) -> None:
-        targets.launcher()(second.code, target, first.run(source), *positions)
+        perform(second, target, first.run(source), *positions)
 
-    return Recipe(result, work, lambda: f"{first.explain()}\n{sampler.explain(problem)}")
+    return Recipe(result, work, lambda: f"{first.explain()}\n{second.explain()}", second.memory)
+
+
+def _filtered(problem: Sampling, result: Geometry) -> Recipe:
+    if antialiasing.applies(problem):
+        return antialiasing.recipe(problem, result)
+    job = sampler.job(problem)
+    memory = sum(table.nbytes for table in job.keep)
+    return Recipe(result, targets.program(job), lambda: sampler.explain(problem), memory)

@@ -1,0 +1,137 @@
+"""The part of the source that an output pixel covers, and the lattice of probes that averages over it.
+
+A footprint is a parallelogram, given by one side for each axis of the output: the columns of the map's Jacobian. A
+probe is a plain sample of the source, or of a level of its pyramid, where level `k` has pixels `2**k` wide.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from rewarp import lang
+from rewarp.lang import Value, clamp, float32, fma, int32, maximum, minimum, select
+
+Side: TypeAlias = list[Value]
+"""A step in the source, as float32 (x, y[, z])."""
+
+_SLACK = 0.02  # of a pixel: a float32 map that keeps the scale is noisy by less, up to x = 100,000
+_LONGEST = 2.0**28  # its fourth power is a float32
+_ONSET = 4  # how fast the probes spread out as a side grows beyond 1, so that no seam shows where they start
+_OCTAVE_BITS = 15
+
+
+class Quality(NamedTuple):
+    """What a footprint may cost. Lengths and counts are given as their binary logarithms."""
+
+    detail: float  # pixels of the chosen level across the shortest side: at least this many, and under twice as many
+    budget: float  # pixels of the level in the footprint, beyond which that detail is given up
+    limit: float  # and beyond which even the shortest side is blurred
+    spacing: float  # between probes, in pixels of a level above the source; not a logarithm
+    taper: float  # the share of a side over which the weights fall to zero at its ends; not a logarithm
+    sharp_levels: int  # how many levels are plain means of the one below; the others are smoothed
+
+    @property
+    def most_probes(self) -> int:
+        return int(8 * 2**self.limit)
+
+
+ANTIALIAS = Quality(detail=1, budget=3, limit=7, spacing=1.5, taper=0.25, sharp_levels=2)
+AREA = Quality(detail=3, budget=8, limit=8, spacing=1, taper=0, sharp_levels=32)
+
+
+class Footprint(NamedTuple):
+    sides: list[Side]  # that the probes span, longest first
+    counts: list[Value]  # of probes along each
+    level: Value
+
+
+def _dot(first: Side, second: Side) -> Value:
+    total = first[0] * second[0]
+    for left, right in zip(first[1:], second[1:], strict=True):
+        total = fma(left, right, total)
+    return total
+
+
+def _choose(condition: Value, chosen: Side, otherwise: Side) -> Side:
+    return [select(condition, *pair) for pair in zip(chosen, otherwise, strict=True)]
+
+
+def perspective(rows: Sequence[Sequence[Value]], sums: Sequence[Value]) -> tuple[list[Value], list[Side]]:
+    """The position and the Jacobian, from a square matrix and its product with an output's index."""
+    reciprocal = 1 / sums[-1]
+    position = [total * reciprocal for total in sums[:-1]]
+    return position, [
+        [(fma(place, -rows[-1][side], row[side]) * reciprocal).to(float32) for place, row in zip(position, rows)]  # noqa: B905
+        for side in range(len(position))
+    ]
+
+
+def one_sided(backward: Side, forward: Side) -> Side:
+    """A side from a map's steps to both neighbours: the shorter, since the other may cross a tear or be NaN."""
+    behind, ahead = (minimum(_dot(step, step), math.inf) for step in (backward, forward))
+    shorter = _choose(behind < ahead, backward, forward)
+    return [select(minimum(behind, ahead) < math.inf, part, 0) for part in shorter]
+
+
+def may_shrink(side: Side) -> Value:
+    """Whether a side is longer than a pixel, or NaN."""
+    return ~(_dot(side, side) <= (1 + _SLACK) ** 2)
+
+
+def _straighten(first: Side, second: Side) -> tuple[Side, Side]:
+    """Two sides, the longer first. If they are far from square, turn the output pixel until they are square.
+
+    The footprint keeps its area and its second moments, but a thin one no longer has two long sides to be probed along.
+    """
+    first_square, second_square, product = _dot(first, first), _dot(second, second), _dot(first, second)
+    ordered = first_square >= second_square
+    first, second = _choose(ordered, first, second), _choose(ordered, second, first)
+    gap, is_skewed = abs(first_square - second_square), 2 * product * product > first_square * second_square
+    tangent = select(is_skewed, 2 * product / (gap + lang.sqrt(fma(gap, gap, 4 * product * product))), 0)
+    cosine = 1 / lang.sqrt(fma(tangent, tangent, 1))
+    pairs = list(zip(first, second, strict=True))
+    return [fma(b, tangent, a) * cosine for a, b in pairs], [fma(a, -tangent, b) * cosine for a, b in pairs]
+
+
+def _level(lengths: list[Value], quality: Quality) -> Value:
+    def octaves(logarithm: float) -> int:
+        return round(logarithm * 2**_OCTAVE_BITS)
+
+    # The bits of a float are its logarithm to within 0.09, and exactly at powers of two.
+    logarithms = [(maximum(length, 1).bitcast(int32) >> 23 - _OCTAVE_BITS) - octaves(127) for length in lengths]
+    volumes, shortest = list(itertools.accumulate(logarithms)), logarithms[-1]
+
+    def within(logarithm: float, rank: int) -> Value:
+        return (volumes[rank - 1] - octaves(logarithm)) // rank
+
+    level = maximum(shortest - octaves(quality.detail), minimum(shortest, within(quality.budget, len(lengths))))
+    for rank in range(1, len(lengths) + 1):
+        level = maximum(level, within(quality.limit, rank))
+    return maximum(level, 0) >> _OCTAVE_BITS
+
+
+def footprint(jacobian: Sequence[Side], quality: Quality) -> Footprint:
+    sides = [[clamp(part, -_LONGEST, _LONGEST) for part in side] for side in jacobian]
+    for first, second in list(itertools.combinations(range(len(sides)), 2)) * (len(sides) - 1):
+        sides[first], sides[second] = _straighten(sides[first], sides[second])
+    lengths = [maximum(lang.sqrt(_dot(side, side)), 1) for side in sides]
+    level = _level(lengths, quality)
+    density = select(level > 0, (127 - level << 23).bitcast(float32) * (1 / quality.spacing), 1)
+    counts = [lang.round_to_int32(maximum(lang.ceil(fma(length, density, -_SLACK)), 1)) for length in lengths]
+    spreads = [clamp(_ONSET - _ONSET * (1 + _SLACK) / length, 0, 1) for length in lengths]
+    return Footprint(
+        [[part * spread for part in side] for side, spread in zip(sides, spreads, strict=True)], counts, level
+    )
+
+
+def tapered_count(count: Value, quality: Quality) -> Value:
+    """The probes along a side, with those beyond its ends that still have a weight."""
+    return count + 2 * lang.ceil(count.to(float32) * (quality.taper / 2) - 0.5).to(count.type)
+
+
+def probe_weight(offset: Value, quality: Quality) -> Value:
+    """The weight at an offset from the middle, in sides. Neighbouring pixels' weights sum to 1, as a box's do."""
+    return clamp((0.5 - abs(offset)) * (1 / quality.taper) + 0.5, 0, 1) if quality.taper else lang.lift(1, offset.type)

@@ -1,0 +1,99 @@
+"""Sampling over footprints: a first launch that needs only the source, then a pyramid and a second if it asks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewarp import targets
+from rewarp.arrays import Element, Geometry
+from rewarp.kernels import antialiasing
+from rewarp.kernels import sampling as sampler
+from rewarp.kernels.antialiasing import Level
+from rewarp.kernels.prefilter import prefilter
+from rewarp.model import footprints
+from rewarp.model.borders import PERIODIC
+from rewarp.model.filters import Area, Linear
+from rewarp.model.positions import Boxes
+from rewarp.model.sampling import Sampling
+from rewarp.ops import separable
+from rewarp.ops.engine import Recipe
+from rewarp.ops.resize_options import Options, resizer
+
+Builder = Callable[[Any], Any]
+"""From the pixels of one level, those of the next."""
+
+
+def applies(problem: Sampling) -> bool:
+    return (problem.antialias or isinstance(problem.filter, Area)) and not isinstance(problem.positions, Boxes)
+
+
+def recipe(problem: Sampling, result: Geometry) -> Recipe:
+    quality = footprints.AREA if isinstance(problem.filter, Area) else footprints.ANTIALIAS
+    rule, working = problem.arithmetic
+    element = problem.source.element if rule == "fixed" else Element(repr(working), working.size)
+    shifts = tuple(map(float, problem.margins))
+    base = Level(problem.source, problem.filter, problem.borders, problem.fill, (1.0,) * problem.rank, shifts)
+    at_hand = 0 if problem.alpha and not problem.premultiplied else 1  # levels that need no building
+
+    @functools.cache
+    def level(number: int) -> tuple[Level, Builder]:
+        if number:
+            return _halved(level(number - 1)[0], element, number <= quality.sharp_levels, result)
+        if at_hand:
+            return base, lambda source: source
+        copy = prefilter(base.grid, (0,) * problem.rank, base.borders, base.fill, True, working)
+        return base._replace(grid=copy.grid, fill=copy.fill), copy.run
+
+    @functools.cache
+    def program(depth: int) -> targets.Program:
+        levels, is_first = [level(number)[0] for number in range(depth)], depth == at_hand
+        return targets.program(antialiasing.job(problem, quality, levels, 0 if is_first else at_hand, is_first))
+
+    first, tiles = program(at_hand), antialiasing.tile_count(problem.result)
+
+    def work(target: Any, source: Any, *positions: Any) -> None:
+        needs = np.zeros(tiles, np.uint8)
+        targets.launcher()(first.code, needs, target, source, *positions, source)
+        if depth := int(needs.max()):
+            images = [source]
+            for number in range(depth):
+                images.append(level(number)[1](images[-1]))
+            targets.launcher()(program(depth).code, needs, target, source, *positions, *images[1:])
+
+    def explain() -> str:
+        probes = f"up to {quality.most_probes} probes a pixel, of the source or of a {element.name} pyramid"
+        return f"{sampler.explain(problem)}\nwhere the map shrinks: {probes}"
+
+    return Recipe(result, work, explain)
+
+
+def _halved(level: Level, element: Element, is_sharp: bool, result: Geometry) -> tuple[Level, Builder]:
+    """The next level. It spans just what the border repeats, so that the two stay in step however far outside."""
+    source = level.grid
+    trims = [
+        0.5 * (border == "reflect" and length > 1) for border, length in zip(level.borders, source.size, strict=True)
+    ]
+    regions = tuple((trim, length - trim) if trim else None for trim, length in zip(trims, source.size, strict=True))
+    extents = [length - int(2 * trim) for trim, length in zip(trims, source.size, strict=True)]
+    size = tuple((extent + 1) // 2 for extent in extents)
+    grid = source.dense(size, element)
+    outside = tuple(border if border in PERIODIC else None for border in level.borders)
+    options = Options("area" if is_sharp else "linear", border=outside, dtype=element.name)
+    halving = resizer(options, len(size), source.element, source.channels, any(trims)).problem(
+        source, grid, size, regions
+    )
+    resize = separable.recipe(halving, result)
+
+    def build(pixels: Any) -> Any:
+        halved = np.empty(grid.end, np.uint8)
+        separable.perform(resize, halved, pixels)
+        return halved
+
+    ratios = np.divide(size, extents)
+    scales, shifts = ratios * level.scales, ratios * (np.add(level.shifts, 0.5) - trims) - 0.5
+    borders = tuple("symmetric" if border == "reflect" else border for border in level.borders)
+    return Level(grid, Linear(), borders, level.fill, tuple(scales), tuple(shifts)), build
