@@ -35,13 +35,19 @@ def _format(layout: Any) -> str:
     return "".join(map(_format, _members(layout).values()))
 
 
+def packer(layout: type) -> Callable[..., bytes]:
+    """Packs a record from all its numbers in order, which is much quicker than making the named tuples first."""
+    return struct.Struct(_format(layout)).pack
+
+
+@functools.cache
 def size_of(layout: type) -> int:
     return 8 * len(_format(layout))
 
 
 @functools.cache
 def _packer(layout: Any) -> Callable[[Any], bytes]:
-    pack_numbers = struct.Struct(_format(layout)).pack
+    pack_numbers = packer(layout)
     nested = [(place, member) for place, member in enumerate(_members(layout).values()) if member not in _NUMBERS]
     if not nested:
         return lambda record: pack_numbers(*record)

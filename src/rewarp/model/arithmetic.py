@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from rewarp.arrays import Element
@@ -20,10 +21,10 @@ BYTE, WORD = Element("uint8", 1), Element("int16", 2)
 FLOATS = {float32: Element("float32", 4), float64: Element("float64", 8)}
 
 # Between fixed-point passes a value is an int16 with 6 fractional bits, which leaves room for overshoot up to 511.
-# The second pass's int32 sums hold twice that at 15-bit weights. Rounding T such weights moves a result by at most
-# 255 * T / 2**17, which must stay under half a level. The first pass's sums have room for 22-bit weights.
+# The first pass sums in int32, with room for 22-bit weights. The second must stay within half a level at T taps:
 _FRACTION = 6
-_MOST_FIXED_TAPS = 200
+_MOST_ROUNDED_TAPS = 32  # rounding each product to int16 costs up to T / 128 levels,
+_MOST_FIXED_TAPS = 200  # and 15-bit weights, the longest that int32 sums have room for, up to 255 * T / 2**17
 # A float32 sum of T terms can be off by T / 2**25 of its largest partial sum.
 _MOST_FLOAT32_TAPS = 192
 _MOST_FLOAT32_TAPS_FOR_BYTES = 8192
@@ -37,6 +38,11 @@ class Weights(NamedTuple):
     """With "carried", it is running sums that are rounded, so that a window's sum is exact. The others round each weight alone: with
     halves away from zero, or to float32 and then with halves to even."""
     gain: float = 1.0
+    is_doubled: bool = False  # each int16 is stored twice, since repeating 32 bits across a vector costs only a load
+
+    @property
+    def size(self) -> int:
+        return self.type.size << self.is_doubled
 
 
 class Pass(NamedTuple):
@@ -44,9 +50,9 @@ class Pass(NamedTuple):
     target: Element
     weights: Weights
     shift: int = 0  # the source's fractional bits less the target's
-    rounding: Literal["nearest", "away", "down", "stepwise"] = "nearest"
-    """Halves go up in fixed point and to even in floats, unless they go "away" from zero. "stepwise" cuts
-    each product to two fractional bits before adding."""
+    rounding: Literal["nearest", "away", "down", "each", "each-down"] = "nearest"
+    """Halves go up in fixed point and to even in floats, unless they go "away" from zero. With "each", products are
+    rounded to int16 before they are added, or cut with "each-down"."""
     final_rounding: Rounding | None = None
 
 
@@ -57,7 +63,8 @@ def narrow(total: Value, step: Pass) -> Value:
     return formats.narrow(total, step.target, step.final_rounding)
 
 
-class Arithmetic(NamedTuple):
+@dataclass(frozen=True, eq=False)  # made once for each kind of problem, so that it is a quick key
+class Arithmetic:
     staged: Element  # what the first pass reads
     depth: Pass | None  # always the first
     height: Pass | None
@@ -83,6 +90,7 @@ def choose(problem: Separable) -> Arithmetic:
     if height_first is None:
         height_first = _prefers_height_first(height, width)
     taps = height.taps + width.taps + (depth[0].taps if depth else 0)
+    second_taps = (width if height_first else height).taps
     return _choose(
         problem.source.element,
         problem.element,
@@ -91,7 +99,7 @@ def choose(problem: Separable) -> Arithmetic:
         problem.requantisation != (1.0, 0.0),
         tuple([(_pass_filter(axis, axis is width), axis.border == "constant") for axis in axes]),
         height_first,
-        max(height.taps, width.taps) > _MOST_FIXED_TAPS,
+        (second_taps > _MOST_ROUNDED_TAPS) + (second_taps > _MOST_FIXED_TAPS),
         (taps > _MOST_FLOAT32_TAPS) + (taps > _MOST_FLOAT32_TAPS_FOR_BYTES),
         problem.rounding,
     )
@@ -104,16 +112,17 @@ def _pass_filter(axis: Axis, is_width: bool) -> Filter | None:
 
 def _prefers_height_first(height: Axis, width: Axis) -> bool:
     """Filtering along a row costs more than across rows, so it should come when there are fewer rows."""
-    rows, columns = min(height.step, height.taps), min(width.step, width.taps)
-    width_first = rows * (1.4 * width.taps + 1) + height.taps + 1
-    return columns * (1.1 * height.taps + 3.5) + width.taps + 4 < width_first
+    rows = height.step if height.step < height.taps else height.taps
+    columns = width.step if width.step < 2 * width.taps else width.taps
+    width_first = rows * (1.4 * width.taps + 1) + 0.7 * height.taps
+    return columns * (1.1 * height.taps + 3) + 0.7 * width.taps + 3 < width_first
 
 
 def _suits_fixed_point(filter: Filter) -> bool:
     """Whether its overshoot stays within the bit budget."""
     if isinstance(filter, Cubic):
         return -1 <= filter.a <= 0
-    return filter.lobes <= 4 if isinstance(filter, Lanczos) else not isinstance(filter, Spline)
+    return filter.lobes <= 3 if isinstance(filter, Lanczos) else not isinstance(filter, Spline)
 
 
 @functools.lru_cache(256)
@@ -125,7 +134,7 @@ def _choose(
     requantises: bool,
     axes: tuple[tuple[Filter | None, bool], ...],
     height_first: bool,
-    is_long: bool,
+    second_length: int,
     float_limits_passed: int,
     rounding: Rounding | None,
 ) -> Arithmetic:
@@ -143,7 +152,7 @@ def _choose(
         is_fixed = not float_limits_passed > 1 and all(map(_suits_fixed_point, filters))
 
     if is_fixed:
-        passes = _fixed_passes(numerics, len(present), is_long)
+        passes = _fixed_passes(numerics, len(present), second_length)
     else:
         working = formats.float_for(source, result)
         if float_limits_passed > (result.size == source.size == 1):
@@ -170,13 +179,19 @@ def _choose(
     )
 
 
-def _fixed_passes(numerics: Numerics, count: int, is_long: bool) -> list[Pass]:
+def _fixed_passes(numerics: Numerics, count: int, second_length: int) -> list[Pass]:
     weights, bytes_between = _FIXED[numerics]
     if count == 1 or bytes_between:
         return [Pass(BYTE, BYTE, weights)] * count
     if numerics == "opencv":
-        return [Pass(BYTE, WORD, weights, -7, "down"), Pass(WORD, BYTE, weights, 7, "stepwise")]
-    first = Pass(BYTE, WORD, weights, -_FRACTION)
-    if is_long:
+        return [
+            Pass(BYTE, WORD, weights, -7, "down"),
+            Pass(WORD, BYTE, weights._replace(is_doubled=True), 7, "each-down"),
+        ]
+    # Rounding down is free, and offsets the second pass's taking halves up.
+    first = Pass(BYTE, WORD, weights, -_FRACTION, "down")
+    if second_length == 0 and numerics == "exact":
+        return [first, Pass(WORD, BYTE, Weights(int16, 15, is_doubled=True), _FRACTION, "each")]
+    if second_length == 2:
         return [first, Pass(WORD, BYTE, Weights(float32, gain=2.0**-_FRACTION))]
     return [first, Pass(WORD, BYTE, weights._replace(bits=min(weights.bits, 15)), _FRACTION)]

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from rewarp.lang import Value, float32, lift, maximum, minimum, select
-from rewarp.model.elementary import exp2, sinc
+from rewarp.model.elementary import exp2, sin_pi, sinc
 
 
 class Filter:
@@ -193,6 +193,40 @@ class Spline(Filter):
             reach = maximum(self.radius - knot - abs(distance), 0)
             factor = (-1) ** knot * math.comb(self.order + 1, knot) / math.factorial(self.order)
             total += math.prod([reach] * (self.order - 1), start=reach) * factor
+        return total
+
+
+@dataclass(frozen=True)
+class BSpline(Spline):
+    """A `Spline` without its prefilter: it smooths pixels, or evaluates coefficients that were made elsewhere."""
+
+
+@dataclass(frozen=True)
+class Hamming(Filter):
+    """The middle lobe of a sinc under a Hamming window, whose constants are rounded to float32."""
+
+    radius = 1.0
+
+    def weight(self, distance: Value) -> Value:
+        window = sin_pi(0.5 - distance) * 0.46000000834465027 + 0.5400000214576721
+        return select(abs(distance) < 1, sinc(distance) * window, 0)
+
+
+@dataclass(frozen=True)
+class MagicSharp(Filter):
+    """Costella's Magic Kernel Sharp: the quadratic B-spline convolved with a short sharpening filter."""
+
+    sharpening: tuple[float, ...]  # from the middle tap outwards
+    interpolates = False
+
+    @property
+    def radius(self) -> float:
+        return len(self.sharpening) + 0.5
+
+    def weight(self, distance: Value) -> Value:
+        total, spline = lift(0, distance.type), Spline(2)
+        for tap in range(-1, len(self.sharpening)):
+            total += spline.weight(abs(distance) - tap) * self.sharpening[abs(tap)]
         return total
 
 

@@ -112,6 +112,16 @@ class Enclosing(Placement):
 
 
 @dataclass(frozen=True)
+class Quantised(Placement):
+    """`Product`, rounded to `parts` of a pixel."""
+
+    parts: int
+
+    def centres(self, step: Value, origin: Value, divisor: Value, first: Value) -> Centres:
+        return lambda index: lang.rint((origin + (index + 0.5) * step - 0.5) * self.parts) / self.parts + 0.5
+
+
+@dataclass(frozen=True)
 class Straddling(Placement):
     """For enlarging by area with a linear filter: only an output that straddles two pixels blends them.
 

@@ -12,6 +12,7 @@ from rewarp.model.placements import Placement
 from rewarp.model.roundings import Rounding
 
 Numerics = Literal["exact", "pillow", "torch", "opencv", "opencv-lanczos", "matlab", "floats"]
+Ending = Literal["scale", "threshold", "argmax"]
 Alpha = Literal["straight", "bytes", "premultiplied"]
 """Colour is weighted by the last channel: in floats, with the products rounded to 8 bits, or in the source already."""
 
@@ -44,6 +45,10 @@ class Finish(NamedTuple):
     scales: tuple[tuple[float, float], ...] = ()  # a gain and an offset for each channel
     level: float | None = None  # store whether it is above this
     argmax: bool = False  # store the number of the largest channel
+
+    @property
+    def name(self) -> Ending | None:
+        return "argmax" if self.argmax else "scale" if self.scales else None if self.level is None else "threshold"
 
 
 class Separable(NamedTuple):

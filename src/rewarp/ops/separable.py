@@ -8,8 +8,9 @@ from typing import Any
 from rewarp import arrays, targets
 from rewarp.arrays import Geometry
 from rewarp.kernels.prefilter import prefilter
-from rewarp.kernels.separable.schedule import Schedule, prepare, schedule
+from rewarp.kernels.separable.schedule import schedule
 from rewarp.model import splines
+from rewarp.model.arithmetic import choose
 from rewarp.model.filters import Spline
 from rewarp.model.separable import Separable
 from rewarp.ops.engine import Recipe
@@ -30,9 +31,9 @@ def _filtered(problem: Separable, result: Geometry) -> Recipe:
         if count * axis.taps > _MOST_TAPS and count > 4:
             return _in_parts(problem, result, place, max(_MOST_TAPS // axis.taps, 4))
     scheduled = schedule(problem)
-    prepare(scheduled)
+    targets.launch(scheduled.preparation)
     return Recipe(
-        result, targets.program(scheduled.job), functools.partial(_explain, problem, scheduled), scheduled.memory
+        result, targets.program(scheduled.job), functools.partial(_explain, problem, scheduled.stages), scheduled.memory
     )
 
 
@@ -78,8 +79,8 @@ def _prefiltered(problem: Separable, result: Geometry) -> Recipe:
     return Recipe(result, work, lambda: f"{first.explain()}\n{second.explain()}", second.memory)
 
 
-def _explain(problem: Separable, scheduled: Schedule) -> str:
-    arithmetic = scheduled.arithmetic
+def _explain(problem: Separable, stages: tuple[str, ...]) -> str:
+    arithmetic = choose(problem)
     names = ("depth", "height", "width")[-len(problem.axes) :]
     axes = dict(zip(names, problem.axes, strict=True))
     lines = []
@@ -90,7 +91,4 @@ def _explain(problem: Separable, scheduled: Schedule) -> str:
                 weights = f"{step.weights.type}" + " pairs of limbs" * (step.weights.limbs == 2)
                 line += f", {step.source.name} to {step.target.name} with {weights} weights"
             lines.append(line)
-    steps = scheduled.pipeline.early + scheduled.pipeline.late
-    return "\n".join(
-        [*(f"pass along the {line}" for line in lines), f"stages: {', '.join(step.name for step in steps)}"]
-    )
+    return "\n".join([*(f"pass along the {line}" for line in lines), f"stages: {', '.join(stages)}"])

@@ -1,62 +1,73 @@
-"""The stages whose taps are whole runs of memory: rows, planes, or pixels of many channels."""
+"""The stages whose vectors are plain runs of memory: of rows, or of a pixel's channels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from rewarp import lang
-from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, overlapping
-from rewarp.kernels.separable.sums import Summer, unit_length
+from rewarp.kernels.separable.records import RESULT_COLUMNS, Call
+from rewarp.kernels.separable.sums import Summer
 from rewarp.kernels.separable.tables import Windows
 from rewarp.lang import Array, Value, pointer
 from rewarp.model.arithmetic import Pass
 
-
-def blend(
-    step: Pass, summer: Summer, total: Callable[..., list[Value]], target: Value, first: Value, end: Value, units: int
-) -> None:
-    """Sum and store the elements from `first` to `end`, `units` at a time."""
-    for element in overlapping(first, end, units * unit_length(step)):
-        summer.run(total, element * step.source.size, target + element * step.target.size, units)
+PIXEL_ROWS = 4
+_AHEAD = 256  # the processor cannot follow as many streams as a long window has rows
 
 
 def filter_height(step: Pass, units: int, columns: int, call: Call) -> None:
-    """Each target row from the rows in the ring. `call.work` has room for a pointer to each tap and one more."""
+    """Each target row from the rows in the ring."""
     job, windows = call.job, Windows(call.job.height)
-    summer, taps = Summer(step, windows), Array(call.work, pointer)
-    ring, mask = Array(call.tile.ring, pointer), job.ring_mask
+    summer, ring, mask = Summer(step, windows), Array(call.tile.ring, pointer), job.tiling.ring_mask
+    if columns != RESULT_COLUMNS:
+        summer.ahead = lang.lift(_AHEAD)
     first, end = call.tile.firsts[columns] * job.channels, call.tile.ends[columns] * job.channels
     for row in lang.loop(call.rows):
         output = call.first_row + row
-        top, count = windows.start(output) + windows.skip(output), windows.count(output)
-        for tap in lang.loop(count):
-            taps[tap] = ring[top + tap & mask]
-        taps[count] = taps[0]
-        blend(step, summer, summer.window(output, taps.__getitem__), call.targets[row], first, end, units)
+        taps = Array(ring.at(windows.start(output) + windows.skip(output) & mask), pointer)
+        summer.run(summer.window(output, taps.__getitem__), call.targets[row], first, end, units)
 
 
 def choose_rows(call: Call) -> None:
     """For windows of one tap, which need no copy."""
     windows, ring = Windows(call.job.height), Array(call.tile.ring, pointer)
     for row in lang.loop(call.rows):
-        call.targets[row] = ring[windows.start(call.first_row + row) & call.job.ring_mask]
+        call.targets[row] = ring[windows.start(call.first_row + row) & call.job.tiling.ring_mask]
+
+
+def _tap_offsets(step: Pass, windows: Windows, output: Value, pixel_size: Value) -> Callable[[Value], Value]:
+    first, last = windows.start(output) + windows.skip(output), windows.count(output) - 1
+    return lambda tap: (first + (tap if step.weights.size > 2 else lang.minimum(tap, last))) * pixel_size
 
 
 def filter_wide_pixels(step: Pass, units: int, call: Call) -> None:
     """Filter along rows whose pixels fill vectors by themselves."""
     windows, channels = Windows(call.job.width), call.job.channels
-    summer, pixel_size = Summer(step, windows), channels * step.source.size
-    left, right = call.tile.firsts[RESULT_COLUMNS], call.tile.ends[RESULT_COLUMNS]
+    summer = Summer(step, windows)
     for row in lang.loop(call.rows):
         source, target = call.sources[row], call.targets[row]
-        for output in lang.loop(left, right):
-            pixels, last = (
-                source + (windows.start(output) + windows.skip(output)) * pixel_size,
-                windows.count(output) - 1,
-            )
+        for output in lang.loop(call.tile.firsts[RESULT_COLUMNS], call.tile.ends[RESULT_COLUMNS]):
+            offsets = _tap_offsets(step, windows, output, channels * step.source.size)
+            total = summer.window(output, lambda tap: source + offsets(tap))  # noqa: B023
+            summer.run(total, target + output * channels * step.target.size, lang.lift(0), channels, units)
 
-            def tap_address(tap: Value, pixels: Value = pixels, last: Value = last) -> Value:
-                return pixels + (tap if step.weights.type.is_float else lang.minimum(tap, last)) * pixel_size
 
-            total = summer.window(output, tap_address)
-            blend(step, summer, total, target + output * channels * step.target.size, lang.lift(0), channels, units)
+def filter_pixels(step: Pass, lanes: int, call: Call) -> None:
+    """Filter along rows of floats with one pixel in a vector of `lanes`, which it more than half fills."""
+    windows, channels = Windows(call.job.width), call.job.channels
+    summer, right = Summer(step, windows, lanes), call.tile.ends[RESULT_COLUMNS]
+    for top in lang.loop(0, call.rows, PIXEL_ROWS):
+        sources, results = ([rows[top + row] for row in range(PIXEL_ROWS)] for rows in (call.sources, call.targets))
+        for output in lang.loop(call.tile.firsts[RESULT_COLUMNS], right):
+            total = summer.window(output, _tap_offsets(step, windows, output, channels * step.source.size))
+            pixels, offset = summer.stored(total(sources)), output * channels * step.target.size
+            # The spare lanes land on the next pixel, which is yet to be written.
+            with lang.when(output + 1 < right, likely=True):
+                for result, pixel in zip(results, pixels, strict=True):
+                    lang.store(result + offset, pixel)
+            with lang.otherwise():
+                last = Array(call.work, pixels[0].type)
+                for row, pixel in enumerate(pixels):
+                    last[row] = pixel
+                for number in lang.loop(PIXEL_ROWS):
+                    lang.store_first(call.targets[top + number] + offset, last[number], channels)

@@ -4,6 +4,8 @@
 
 The first late stage makes each result row from the window of rows in the ring. The pass along the rows comes before it
 or after. Since stages are called by address, this is compiled once and each stage once for all its companions.
+
+Scratch holds the ring, the stages' work area, an argmax's state, and then each stage's buffer.
 """
 
 from __future__ import annotations
@@ -11,50 +13,68 @@ from __future__ import annotations
 from typing import Any
 
 from rewarp import lang
-from rewarp.kernels.separable.records import MOST_ROWS, Resize, Stage, Tile
-from rewarp.kernels.separable.tables import Windows
+from rewarp.kernels.separable.records import MOST_ROWS, RESULT_ROWS, RING_ROWS, Place, Resize, Stage, Tile, row_size
+from rewarp.kernels.separable.tables import Windows, fill_tables
 from rewarp.lang import Array, Fields, Value, Variable, int64, pointer, select
 
-MOST_STAGES = 6
+_MOST_STAGES = 6
+_START, _SIZE, _ROW_SIZE, _CURSOR = range(4)
+
+
+def prepare(record: Value, operands: Value, task: Value, scratch: Value) -> None:
+    """Fill the job's tables."""
+    fill_tables(record + 2 * lang.size_of(Place), scratch)
+    packer = Fields(record, Resize).packer
+    with lang.when(lang.address_of(packer) != 0):
+        lang.run(packer, record)
 
 
 def drive(record: Value, operands: Value, task: Value, scratch: Value) -> None:
-    """The operands are the result and the source. The ring's pointers are at the start of scratch."""
+    """The operands are the result and the source."""
     job, (result, source) = Fields(record, Resize), (Array(operands, pointer)[place] for place in range(2))
-    height, ring = Windows(job.height), Array(scratch, pointer)
-    tile = lang.allocate(lang.size_of(Tile))
-    stages = _Stages(record, tile, scratch)
-    first_unit = task * job.units_per_task
-    for unit in lang.loop(first_unit, lang.minimum(first_unit + job.units_per_task, job.units)):
-        rest, indices = unit, []
-        for count in (job.tiles, job.strips, job.size[0], job.planes):
-            indices.append(rest % count)
-            rest //= count
-        column, strip, depth, outer_plane = indices
-        left, top = column * job.tile_width, strip * job.strip_height
-        right = select(column == job.tiles - 1, job.size[2], left + job.tile_width)
-        bottom = lang.minimum(top + job.strip_height, job.size[1])
-        firsts, ends = _columns(job, left, right)
-        last_row = _window_end(job.height, bottom - 1)
-        origin = result + (
-            job.result.offset + rest * job.result.batch + depth * job.result.depth + outer_plane * job.result.plane
-        )
-
-        for plane in lang.loop(outer_plane, outer_plane + job.inner_planes):
-            start = source + (job.source.offset + rest * job.source.batch + plane * job.source.plane)
-            for place, field in enumerate([*firsts, *ends, start, source + job.source_end, plane, depth, top, scratch]):
+    tiling, tile = job.tiling, lang.allocate(lang.size_of(Tile))
+    work = scratch + 16 * (tiling.ring_mask + 1)
+    state = work + tiling.work_size
+    stages = _Stages(record, tile, work, state + tiling.state_size)
+    first_unit = task * tiling.units_per_task
+    for unit in lang.loop(first_unit, lang.minimum(first_unit + tiling.units_per_task, tiling.units)):
+        image, indices = unit, []
+        for count in (tiling.tiles, tiling.strips, job.depth.outputs, job.planes):
+            indices.append(image % count)
+            image //= count
+        column, strip, depth, first_plane = indices
+        left, top = column * tiling.tile_width, strip * tiling.strip_height
+        right = select(column == tiling.tiles - 1, job.width.outputs, left + tiling.tile_width)
+        columns = _columns(job, left, right)
+        target = result + (image * job.result.batch + first_plane * job.result.channel + depth * job.result.depth)
+        for plane in lang.loop(first_plane, first_plane + job.inner_planes):
+            start = source + (job.source.offset + image * job.source.batch + plane * job.source.channel)
+            for place, field in enumerate(
+                [*columns, start, source + job.source_end, plane, depth, top, scratch, state]
+            ):
                 lang.store(tile + 8 * place, field)
-            filled = Variable(height.start(top))
-            for y in lang.loop(top, bottom, job.late_rows):
-                rows = lang.minimum(job.late_rows, bottom - y)
-                needed = _window_end(job.height, y + rows - 1)
-                with lang.while_(lambda: filled.value < needed):  # noqa: B023
-                    count = lang.minimum(job.early_rows, last_row - filled.value)
-                    made = stages.run(lang.lift(0), job.early_stages, filled.value, count, origin)
-                    for row in lang.loop(count):
-                        ring[filled.value + row & job.ring_mask] = made[row]
-                    filled.value += count
-                stages.run(job.early_stages, job.stages, y, rows, origin)
+            bottom = lang.minimum(top + tiling.strip_height, job.height.outputs)
+            _run_tile(job, stages, Array(scratch, pointer), top, bottom, target)
+
+
+def _run_tile(job: Any, stages: _Stages, ring: Array, top: Value, bottom: Value, target: Value) -> None:
+    filled, last, mask = (
+        Variable(Windows(job.height).start(top)),
+        _window_end(job.height, bottom - 1),
+        job.tiling.ring_mask,
+    )
+    for y in lang.loop(top, bottom, job.late_rows):
+        rows = lang.minimum(job.late_rows, bottom - y)
+        needed = _window_end(job.height, y + rows - 1)
+        with lang.while_(lambda: filled.value < needed):  # noqa: B023
+            count = lang.minimum(job.early_rows, last - filled.value)
+            made = stages.run(lang.lift(0), job.early_stages, filled.value, count, target)
+            made[count] = made[0]
+            for row in lang.loop(count + 1):
+                slot = filled.value + row & mask
+                ring[slot] = ring[slot + mask + 1] = made[row]
+            filled.value += count
+        stages.run(job.early_stages, job.stages, y, rows, target)
 
 
 def _window_end(table: Any, output: Value) -> Value:
@@ -62,48 +82,67 @@ def _window_end(table: Any, output: Value) -> Value:
     return select(table.is_sparse != 0, end, lang.minimum(end, table.end))
 
 
-def _columns(job: Any, left: Value, right: Value) -> tuple[list[Value], list[Value]]:
-    width, is_sparse = Windows(job.width), job.width.is_sparse != 0
+def _columns(job: Any, left: Value, right: Value) -> list[Value]:
+    """A tile's first column in each numbering, then its ends."""
+    width, is_sparse, least = Windows(job.width), job.width.is_sparse != 0, job.tiling.least_columns
     first = width.source_start(left)
-    end = lang.minimum(
-        lang.maximum(width.source_start(right - 1) + width.taps, first + job.least_columns), job.width.end
-    )
-    first = lang.minimum(first, end - job.least_columns)
-    return (
-        [first, select(is_sparse, left * width.taps, first), left],
-        [end, select(is_sparse, right * width.taps, end), right],
-    )
+    end = lang.minimum(lang.maximum(width.source_start(right - 1) + width.taps, first + least), job.width.end)
+    first = lang.minimum(first, end - least)
+    window_first, window_end = select(is_sparse, left * width.taps, first), select(is_sparse, right * width.taps, end)
+    return [first, window_first, left, end, window_end, right]
 
 
 class _Stages:
-    def __init__(self, record: Value, tile: Value, scratch: Value) -> None:
-        self._record, self._tile, self._scratch = record, tile, scratch
-        self._lists = lang.allocate(2 * 8 * MOST_ROWS)
-        self._cursors = Array(lang.allocate(8 * MOST_STAGES), int64)
-        for number in range(MOST_STAGES):
-            self._cursors[number] = 0
+    _LIST_SIZE = 8 * (MOST_ROWS + 1)
+
+    def __init__(self, record: Value, tile: Value, work: Value, memory: Value) -> None:
+        self._record, self._tile, self._work, self._memory = record, tile, work, memory
+        self._job = job = Fields(record, Resize)
+        self._lists, self._buffers = lang.allocate(2 * self._LIST_SIZE), lang.allocate(32 * _MOST_STAGES)
+        tiling, used = job.tiling, Variable(0)
+        for number in lang.loop(job.stages):
+            stage, buffer = self._stage(number), self._buffer(number)
+            columns = select(
+                stage.columns == 0,
+                tiling.source_columns,
+                select(stage.columns == 1, tiling.window_columns, tiling.result_columns),
+            )
+            buffer[_START], buffer[_CURSOR] = used.value, 0
+            buffer[_ROW_SIZE] = row_size(columns * job.channels * stage.element_size)
+            buffer[_SIZE] = (
+                select(stage.rows == RING_ROWS, tiling.ring_rows, lang.maximum(stage.rows, 0)) * buffer[_ROW_SIZE]
+            )
+            used.value += buffer[_SIZE]
+
+    def _stage(self, number: Value) -> Any:
+        return Fields(self._record + (lang.size_of(Resize) + number * lang.size_of(Stage)), Stage)
+
+    def _buffer(self, number: Value) -> Array:
+        return Array(self._buffers + 32 * number, int64)
 
     def _list(self, number: Value) -> Array:
-        return Array(self._lists + (number & 1) * (8 * MOST_ROWS), pointer)
+        return Array(self._lists + (number & 1) * self._LIST_SIZE, pointer)
 
     def run(self, first: Value, end: Value, first_row: Value, rows: Value, result: Value) -> Array:
         """Send rows through some of the stages, and give what the last one made."""
         for number in lang.loop(first, end):
-            stage = Fields(self._record + (lang.size_of(Resize) + number * lang.size_of(Stage)), Stage)
+            stage, buffer = self._stage(number), self._buffer(number)
             sources, targets = self._list(number), self._list(number + 1)
-            with lang.when(stage.buffer < 0):
-                stride = Fields(self._record, Resize).result.row
+            with lang.when(stage.rows == RESULT_ROWS):
+                stride = self._job.result.row
                 for row in lang.loop(rows):
                     targets[row] = result + (first_row + row) * stride
             with lang.otherwise():
-                start = self._scratch + (stage.buffer - Array(self._tile, int64)[stage.columns] * stage.pixel_size)
-                cursor, row_size, buffer_size = Variable(self._cursors[number]), stage.row_size, stage.buffer_size
+                first_column = Array(self._tile, int64)[stage.columns]
+                start = self._memory + (buffer[_START] - first_column * self._job.channels * stage.element_size)
+                cursor, step, size = Variable(buffer[_CURSOR]), buffer[_ROW_SIZE], buffer[_SIZE]
                 for row in lang.loop(rows):
                     targets[row] = start + cursor.value
-                    cursor.value = select(cursor.value + row_size < buffer_size, cursor.value + row_size, 0)
-                self._cursors[number] = cursor.value
+                    cursor.value = select(cursor.value + step < size, cursor.value + step, 0)
+                buffer[_CURSOR] = cursor.value
             for row in lang.loop(rows, rows + stage.group - 1 & -stage.group):
                 sources[row], targets[row] = sources[rows - 1], targets[rows - 1]
-            lists = sources.address, targets.address
-            lang.run(stage.function, self._record, self._tile, *lists, first_row, rows, self._scratch + stage.work)
+            lang.run(
+                stage.function, self._record, self._tile, sources.address, targets.address, first_row, rows, self._work
+            )
         return self._list(end)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from rewarp import lang
 from rewarp.arrays import Element
-from rewarp.kernels.separable.across import blend
-from rewarp.kernels.separable.records import SLACK, SOURCE_COLUMNS, Call
+from rewarp.kernels.separable.records import SOURCE_COLUMNS, Call, row_size
 from rewarp.kernels.separable.sums import Summer
 from rewarp.kernels.separable.tables import Windows
 from rewarp.kernels.separable.transfer import FILL, Transfer, channel_constant, load_pixels
@@ -22,11 +21,6 @@ class Source(NamedTuple):
     borders: tuple[str, ...]  # "edge" wherever the table has dealt with it
     depth: Pass | None
     depth_units: int
-
-
-def plane_row_size(columns: Value | int, pixel_size: Value | int) -> Value | int:
-    """Bytes that each tap of the depth pass has for its row, in case it must be prepared."""
-    return columns * pixel_size + (SLACK + 63) & -64
 
 
 def fetch_rows(source: Source, call: Call) -> None:
@@ -50,14 +44,12 @@ def fetch_rows(source: Source, call: Call) -> None:
         # `call.work` holds a pointer for each tap and one more, then the rows.
         taps, count, pixel_size = Array(call.work, pointer), depth.count(tile.depth), job.channels * source.staged.size
         for plane in lang.loop(count):
-            spare = taps.at(depth.taps + 1) + (plane * plane_row_size(end - first, pixel_size) - first * pixel_size)
+            spare = taps.at(depth.taps + 1) + (plane * row_size((end - first) * pixel_size) - first * pixel_size)
             z = [depth.source_start(tile.depth) + depth.skip(tile.depth) + plane]
             taps[plane] = _row(source, call, [*z, y.value], spare)
         summer = Summer(source.depth, depth)
         total = summer.window(tile.depth, taps.__getitem__)
-        blend(
-            source.depth, summer, total, call.targets[row], first * job.channels, end * job.channels, source.depth_units
-        )
+        summer.run(total, call.targets[row], first * job.channels, end * job.channels, source.depth_units)
 
 
 def _row(source: Source, call: Call, indices: list[Value], spare: Value) -> Value:
@@ -99,7 +91,7 @@ def _row(source: Source, call: Call, indices: list[Value], spare: Value) -> Valu
         prepare()
         return spare
     found = Variable(row)
-    is_near_end = lang.address_of(row + (end * pixel_size + job.overread)) > lang.address_of(tile.source_end)
+    is_near_end = lang.address_of(row + (end * pixel_size + job.tiling.overread)) > lang.address_of(tile.source_end)
     if border != "edge":
         is_inside_too = is_inside & (first >= 0) & (end <= width)
     else:

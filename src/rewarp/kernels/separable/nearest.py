@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from rewarp import lang, targets
-from rewarp.kernels.separable.permuted import Packing
-from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, overlapping
+from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Resize, overlapping
 from rewarp.kernels.separable.tables import Windows
 from rewarp.lang import NOTHING, Fields, Value, Variable, int32, int64, uint8
 
@@ -19,9 +18,10 @@ def pick_unit_size() -> int:
     return target.width + 4 * target.width // target.window
 
 
-def pack_picks(record: Value, *_: Value) -> None:
-    job, target = Fields(record, Packing), targets.current()
-    windows, size, pixel_size = Windows(job.table), job.elements, job.parameter
+def pack_picks(element_size: int, record: Value) -> None:
+    job, target = Fields(record, Resize), targets.current()
+    windows, pixel_size = Windows(job.width), job.channels * element_size
+    size = job.width.outputs * pixel_size
     for unit in lang.loop((size + (target.width - 1)) // target.width):
         table = job.permutes + unit * pick_unit_size()
         first = lang.minimum(unit * target.width, size - target.width)
@@ -38,12 +38,11 @@ def pack_picks(record: Value, *_: Value) -> None:
                 pixel.value += carries.to(int64)
 
 
-def pick(element_size: int, call: Call) -> None:
-    """Permute each vector of outputs out of `job.chunk` consecutive windows of the source."""
+def pick(element_size: int, loads: int, call: Call) -> None:
+    """Permute each vector of outputs out of `loads` consecutive windows of the source."""
     job, target = call.job, targets.current()
     vector, window = uint8.vector(target.width), target.window
     left, right = (ends[RESULT_COLUMNS] * job.channels * element_size for ends in (call.tile.firsts, call.tile.ends))
-    reach = job.chunk * window
     for top in lang.loop(0, call.rows, GROUP_ROWS):
         sources, results = ([rows[top + row] for row in range(GROUP_ROWS)] for rows in (call.sources, call.targets))
         table = Variable(job.permutes + left // target.width * pick_unit_size())
@@ -54,8 +53,10 @@ def pick(element_size: int, call: Call) -> None:
             ]
             table.value += pick_unit_size()
             picked = [Variable(0, vector) for _ in sources]
-            for advance in lang.loop(0, reach, window):
-                here = lang.select(index.value < window, index.value, NOTHING)
+            for advance in (
+                map(lang.lift, range(0, loads * window, window)) if loads <= 2 else lang.loop(0, loads * window, window)
+            ):
+                here = lang.select(index.value < window, index.value, NOTHING) if loads > 1 else index.value
                 index.value -= window
                 for source, bytes_so_far in zip(sources, picked, strict=True):
                     pieces = [lang.load(source + (offset + advance), uint8.vector(window)) for offset in offsets]

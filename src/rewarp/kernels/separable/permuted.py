@@ -15,10 +15,10 @@ import math
 from typing import NamedTuple
 
 from rewarp import lang, targets
-from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Table, overlapping
+from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Resize, overlapping
 from rewarp.kernels.separable.sums import FixedPoint
 from rewarp.kernels.separable.tables import Windows
-from rewarp.lang import NOTHING, SEGMENT, Address, Fields, Value, Variable, int16, int32, int64, uint8
+from rewarp.lang import NOTHING, SEGMENT, Fields, Value, Variable, int16, int32, int64, uint8
 from rewarp.model.arithmetic import Pass
 
 _OFFSETS_SIZE = 32  # a block's offsets take a multiple of this, which keeps what follows aligned
@@ -32,32 +32,21 @@ class Fetch(NamedTuple):
     pairs: int  # of taps, that one such vector serves
 
 
-class Packing(NamedTuple):
-    """The job of making the units' tables from the windows."""
-
-    table: Table
-    permutes: Address
-    elements: int
-    parameter: int  # the source's channels here; for a picker, the bytes in a pixel
+def span(channels: int, step: float, lanes: int, taps: int) -> int:
+    """How many source elements hold `taps` taps of `lanes` consecutive outputs, at most `step` pixels apart."""
+    widest = channels - 1
+    for first in range(0, channels, math.gcd(lanes, channels)):
+        offsets = [math.ceil(at // channels * step) * channels + at % channels for at in range(first, first + lanes)]
+        widest = max(widest, max(offsets) - (first if step > 1 else 0))
+    return widest + (taps - 1) * channels + 1
 
 
 @functools.lru_cache(1024)
 def choose_fetch(window: int, channels: int, step: float, pairs: int) -> Fetch:
-    """The cheapest fetch for outputs whose centres are at most `step` pixels apart."""
-
-    def fits(piece: int, lanes: int, served: int) -> bool:
-        for first in range(0, channels, math.gcd(lanes, channels)):
-            offsets = [
-                math.ceil(at // channels * step) * channels + at % channels for at in range(first, first + lanes)
-            ]
-            span = max(max(offsets) - (first if step > 1 else 0), channels - 1)
-            if span + (2 * served - 1) * channels >= piece:
-                return False
-        return True
-
+    """The cheapest fetch for outputs at most `step` pixels apart."""
     for served in (2, 1) if pairs > 1 else (1,):
         for piece, is_shared in ((window, True), (window, False), (SEGMENT, True), (SEGMENT, False)):
-            if fits(piece, piece // (2 if is_shared else 4), served):
+            if span(channels, step, piece // (2 if is_shared else 4), 2 * served) <= piece:
                 return Fetch(piece, is_shared, served)
     return Fetch(4, False, min(pairs, 2)) if channels == 1 else Fetch(8, False, min(pairs, 4 // channels))
 
@@ -82,11 +71,11 @@ class Layout:
 layout = functools.cache(Layout)
 
 
-def pack_units(fetch: Fetch, limbs: int, channels: int, record: Value, *_: Value) -> None:
-    job, layout = Fields(record, Packing), Layout(targets.current().width, fetch, limbs)
-    windows, length, lanes = Windows(job.table), layout.length, layout.width // 4
+def pack_units(fetch: Fetch, limbs: int, channels: int, record: Value) -> None:
+    job, layout = Fields(record, Resize), Layout(targets.current().width, fetch, limbs)
+    windows, length, lanes = Windows(job.width), layout.length, layout.width // 4
     pairs = windows.taps + 1 >> 1
-    unit_size, elements = layout.weights + pairs * layout.pair_size, job.elements
+    unit_size, elements = layout.weights + pairs * layout.pair_size, job.width.outputs * channels
     slots = sorted((layout.element(block, lane), block, lane) for block in range(2) for lane in range(lanes))
     # How many consecutive elements are fetched together.
     run = max(fetch.piece, SEGMENT) // (2 if fetch.is_shared else 4)

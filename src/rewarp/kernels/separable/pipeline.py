@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 import functools
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from rewarp import targets
+from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.separable import across, nearest, permuted, transposed
-from rewarp.kernels.separable.driver import drive
+from rewarp.kernels.separable import across, driver, nearest, permuted, permuted_floats, tables, transposed
 from rewarp.kernels.separable.fetch import Source, fetch_rows
-from rewarp.kernels.separable.permuted import Fetch
-from rewarp.kernels.separable.records import RESULT_COLUMNS, SOURCE_COLUMNS, WINDOW_COLUMNS, stage
+from rewarp.kernels.separable.records import (
+    RESULT_COLUMNS,
+    RESULT_ROWS,
+    RING_ROWS,
+    SOURCE_COLUMNS,
+    WINDOW_COLUMNS,
+    Stage,
+    stage,
+)
+from rewarp.kernels.separable.strategy import Along, units_for
 from rewarp.kernels.separable.sums import unit_length
 from rewarp.kernels.separable.transfer import Form, Transfer, store_rows
-from rewarp.model.arithmetic import Arithmetic, Pass
-from rewarp.model.separable import Alpha
+from rewarp.model.arithmetic import Arithmetic, Weights
+from rewarp.model.separable import Alpha, Ending
 
-Strategy = Literal["none", "pick", "gather", "permuted", "transposed", "wide"]
-
-
-class Along(NamedTuple):
-    """How to work along the rows."""
-
-    strategy: Strategy
-    fetch: Fetch | None = None
-    count: int = 0  # for "permuted", the pairs of taps if they are few; for "wide", units at a time
-    move: int = 0  # if not 0, windows are first gathered this many bytes at a time
-    is_single: bool = False  # and one move covers a window
-    spills: bool = False  # and more
+LONG_RUN = 512
+"""Elements in a row from which on its length makes no difference to the pipeline."""
 
 
 class Shape(NamedTuple):
@@ -42,13 +39,13 @@ class Shape(NamedTuple):
     source_form: Form
     result: Element
     result_form: Form
-    borders: tuple[str, ...]
+    rules: tuple[tuple[Any, Any, str | None], ...]  # each axis' filter, placement and border
     alpha: Alpha | None
     rounded: Element
     requantises: bool
-    finish: Literal["scale", "threshold", "argmax"] | None
-    source_elements: int  # in the shortest run of a source row that a tile can have, as a power of two up to a limit
-    result_elements: int  # likewise
+    ending: Ending | None
+    source_bits: int  # in the number of elements in the shortest run of a source row that a tile can have
+    result_bits: int  # likewise
 
 
 class Step(NamedTuple):
@@ -57,107 +54,137 @@ class Step(NamedTuple):
     element_size: int  # of what it writes; 0 if it writes nothing
     columns: int
     group: int = 1
+    block: int = 0  # elements that it writes at once, even to a shorter row
 
 
 class Pipeline(NamedTuple):
+    names: tuple[str, ...]
+    preparer: int
     driver: int
-    early: tuple[Step, ...]
-    late: tuple[Step, ...]
+    weighers: tuple[tuple[int, Weights | None], ...]  # for each axis
+    numbers: tuple[int, ...]  # the last fields of a `Resize`
+    stages: bytes
     early_rows: int
     late_rows: int
     least_elements: int  # that a tile must read from each source row
-    reads_in_place: bool  # whether the ring points into the source, and nothing reads past a tile's columns
-    packer: int | None
-
-
-def units_for(step: Pass, elements: int) -> int:
-    """How many units to sum at once: enough independent sums to hide their latency, unless the run is too short."""
-    if step.weights.type.is_float:
-        most = 4
-    else:
-        most = 1 if step.weights.limbs == 2 and targets.current().registers < 32 else 2
-    return most if elements >= most * unit_length(step) else 1
+    reads_in_place: bool  # the ring points into the source, and nothing reads past a tile's columns
+    has_early_work: bool  # rows that two strips share are worked on twice
+    ring: tuple[int, int]  # the numbering of the columns in the ring's buffer, and the size of its elements
+    buffers: tuple[int, int, int]  # in the other buffers, bytes for each element of a column in each numbering
+    buffer_rows: int
+    column_size: int  # bytes of an element's column in the transposed strategy
 
 
 @functools.lru_cache(1024)
-def pipeline(shape: Shape) -> Pipeline:
+def pipeline(key: tuple[Any, ...]) -> Pipeline:
+    """`key` holds the fields of a `Shape`."""
+    shape = Shape(*key)
+    arithmetic = shape.arithmetic
+    early, late, least, in_place, packer = _steps(shape)
+    # Short rows go in larger groups, to repay the calls.
+    fewest = 4 if 1 << max(shape.source_bits, shape.result_bits) > LONG_RUN else 16
+    early_rows, late_rows = (max(fewest, *(step.group for step in steps)) for steps in (early, late))
+    rows = [*[early_rows] * (len(early) - 1), RING_ROWS, *[late_rows] * (len(late) - 1), RESULT_ROWS]
+    if in_place:
+        rows[0] = 0
+    steps = early + late
+    buffers = [0, 0, 0]
+    for step, count in zip(steps, rows, strict=True):
+        buffers[step.columns] += max(count, 0) * step.element_size
+    passes = (arithmetic.depth, arithmetic.height, arithmetic.width)[-len(shape.rules) :]
+    formats = [one_pass.weights if one_pass else None for one_pass in passes]
+    return Pipeline(
+        tuple(step.name for step in steps),
+        targets.kernel(driver.prepare),
+        targets.kernel(driver.drive),
+        tuple((tables.weigher(*rule, format), format) for rule, format in zip(shape.rules, formats, strict=True)),
+        (packer, early_rows, late_rows, len(early), len(steps)),
+        b"".join(lang.pack(Stage(step.function, count, *step[2:5])) for step, count in zip(steps, rows, strict=True)),
+        early_rows,
+        late_rows,
+        least,
+        in_place,
+        len(early) > 1 or bool(arithmetic.depth),
+        (early[-1].columns, early[-1].element_size if RING_ROWS in rows else 0),
+        (buffers[0], buffers[1], buffers[2]),
+        sum(max(count, 0) for count in rows),
+        transposed.column_vectors(arithmetic.width, shape.channels) * targets.current().width
+        if arithmetic.width
+        else 0,
+    )
+
+
+def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, bool, int]:
+    """The early and late steps, `least_elements`, `reads_in_place`, and the packer."""
     arithmetic, along = shape.arithmetic, shape.along
-    staged, depth, height, _, height_first, summed = arithmetic
-    source_elements, result_elements = shape.source_elements, shape.result_elements
-    is_first = bool(height and height_first)
-    columns, elements = (WINDOW_COLUMNS, source_elements) if is_first else (RESULT_COLUMNS, result_elements)
-    units = units_for(height, elements) if height else 0
+    staged, depth, height = arithmetic.staged, arithmetic.depth, arithmetic.height
+    source_elements, result_elements = 1 << shape.source_bits - 1, 1 << shape.result_bits - 1
+    is_first = bool(height and (arithmetic.height_first or along.strategy == "none"))
+    columns = WINDOW_COLUMNS if is_first else RESULT_COLUMNS
+    units = units_for(height, source_elements if is_first else result_elements) if height else 0
     depth_units = units_for(depth, source_elements) if depth else 0
 
-    # A filter across rows that are shorter than its unit would read past them.
-    reader = depth or (height if is_first or along.strategy == "none" else None)
-    least = (depth_units or units) * unit_length(reader) if reader and (depth or not along.move) else 0
-    is_short = least > (source_elements if depth else elements)
+    # A filter across source rows reads whole units, so shorter rows are copied first.
+    reader = depth or (height if is_first and not along.move else None)
+    least = (depth_units or units) * unit_length(reader) if reader else 0
     alpha = None if shape.alpha == "premultiplied" else shape.alpha
-    is_direct = shape.source_form == "packed" and shape.source == staged and not alpha and not is_short
+    is_direct = shape.source_form == "packed" and shape.source == staged and not alpha and least <= source_elements
     load = None if is_direct else Transfer(shape.source_form, shape.channels, shape.source, staged, alpha)
+    borders = tuple(border or "edge" for _, _, border in shape.rules)
     size = depth.target.size if depth else staged.size
-    early = [
-        Step("fetch", stage(fetch_rows, Source(staged, load, shape.borders, depth, depth_units)), size, SOURCE_COLUMNS)
-    ]
-    if along.move:
-        function = stage(nearest.gather, size, along.move, along.is_single)
-        gather = Step("gather", function, size, WINDOW_COLUMNS, nearest.GROUP_ROWS)
-    width_step, block, packer = _along_rows(shape, size)
-    if along.strategy == "gather":
-        width_step = gather._replace(columns=RESULT_COLUMNS)
-    elif along.move:
-        early.append(gather)
+    early = [Step("fetch", stage(fetch_rows, Source(staged, load, borders, depth, depth_units)), size, SOURCE_COLUMNS)]
+    if along.move and along.strategy != "gather":
+        early.append(_gather(along, size, WINDOW_COLUMNS))
 
     if height:
-        late = [Step("height", stage(across.filter_height, height, units, columns), height.target.size, columns)]
+        function = stage(across.filter_height, height, units, columns)
+        late = [Step("height", function, height.target.size, columns, 1, units * unit_length(height))]
     else:
         late = [Step("choose", stage(across.choose_rows), 0, columns)]
-    if width_step:
-        (late if is_first or not height else early).append(width_step)
-    if height and late[-1].name == "height":
-        block = units * unit_length(height)
+    width, packer = _along_rows(shape, size)
+    if width:
+        (late if is_first or not height else early).append(width)
 
-    is_plain = not (shape.alpha or shape.requantises or shape.finish) and summed == shape.result
-    writes_result = (
-        late[-1].element_size and block <= result_elements and not (along.strategy == "gather" and along.spills)
-    )
-    if not (is_plain and writes_result and shape.result_form == "packed"):
-        rounded = shape.rounded if shape.finish else None
-        store = Transfer(
-            shape.result_form,
-            shape.channels,
-            summed,
-            shape.result,
-            shape.alpha,
-            rounded,
-            shape.requantises,
-            shape.finish,
-        )
-        late.append(Step("store", stage(store_rows, store), shape.result.size, RESULT_COLUMNS))
-    early_rows, late_rows = (max(4, *(step.group for step in steps)) for steps in (early, late))
-    in_place = is_direct and not depth and least > 0 and set(shape.borders) == {"edge"}
-    return Pipeline(
-        targets.kernel(drive), tuple(early), tuple(late), early_rows, late_rows, least * is_direct, in_place, packer
-    )
+    is_plain = not (shape.alpha or shape.requantises or shape.ending) and arithmetic.summed == shape.result
+    if not (is_plain and shape.result_form == "packed" and late[-1].element_size and late[-1].block <= result_elements):
+        rounded = shape.rounded if shape.ending else None
+        ends = arithmetic.summed, shape.result, shape.alpha, rounded, shape.requantises, shape.ending
+        function = stage(store_rows, Transfer(shape.result_form, shape.channels, *ends))
+        late.append(Step("store", function, shape.result.size, RESULT_COLUMNS))
+    in_place = is_direct and not depth and least > 0 and set(borders) == {"edge"}
+    return early, late, least * is_direct, in_place, packer
 
 
-def _along_rows(shape: Shape, size: int) -> tuple[Step | None, int, int | None]:
-    """The stage, how many elements it writes at once, and the kernel that makes its table."""
-    along, step, width = shape.along, shape.arithmetic.width, targets.current().width
+def _gather(along: Along, size: int, columns: int) -> Step:
+    function = stage(nearest.gather, size, along.move, along.is_single)
+    return Step("gather", function, size, columns, nearest.GROUP_ROWS, 2 * LONG_RUN * along.spills)
+
+
+def _along_rows(shape: Shape, size: int) -> tuple[Step | None, int]:
+    """The step, and the function that makes its permutes."""
+    along, step, channels, width = shape.along, shape.arithmetic.width, shape.channels, targets.current().width
+
+    def packer(body: Any, *constants: Any) -> int:
+        return targets.compiled(body, [lang.pointer], *constants)
+
+    def made(function: int, group: int = 1, block: int = 0) -> Step:
+        return Step(along.strategy, function, step.target.size if step else size, RESULT_COLUMNS, group, block)
+
     if along.strategy == "pick":
-        function = stage(nearest.pick, size)
-        return Step("pick", function, size, RESULT_COLUMNS, nearest.GROUP_ROWS), 0, targets.kernel(nearest.pack_picks)
+        return made(stage(nearest.pick, size, along.count), nearest.GROUP_ROWS), packer(nearest.pack_picks, size)
     if not step:
-        return None, 0, None
-    packer, group, block = None, 1, 0
-    if along.fetch:
-        function = stage(permuted.filter_permuted, step, along.fetch, shape.channels, along.count)
-        packer = targets.kernel(permuted.pack_units, along.fetch, step.weights.limbs, shape.channels)
-        group, block = permuted.group_rows(step), width // 2
-    elif along.strategy == "transposed":
-        function = stage(transposed.filter_transposed, step, shape.channels)
-        group, block = transposed.group_rows(step), transposed.block_length(step, step.target.size)
-    else:
-        function = stage(across.filter_wide_pixels, step, along.count)
-    return Step(along.strategy, function, step.target.size, RESULT_COLUMNS, group), block, packer
+        return _gather(along, size, RESULT_COLUMNS) if along.move else None, 0
+    if along.strategy == "permuted":
+        function = stage(permuted.filter_permuted, step, along.fetch, channels, along.count)
+        packs = packer(permuted.pack_units, along.fetch, step.weights.limbs, channels)
+        return made(function, permuted.group_rows(step), width // 2), packs
+    if along.strategy == "permuted floats":
+        function = stage(permuted_floats.filter_permuted, step, along.fetch, channels)
+        packs = packer(permuted_floats.pack_units, along.fetch, step.source.size, channels)
+        return made(function, permuted_floats.GROUP_ROWS, width // 4), packs
+    if along.strategy == "pixels":
+        return made(stage(across.filter_pixels, step, along.count), across.PIXEL_ROWS), 0
+    if along.strategy == "wide":
+        return made(stage(across.filter_wide_pixels, step, along.count)), 0
+    function = stage(transposed.filter_transposed, step, channels)
+    return made(function, transposed.group_rows(step, channels), transposed.block_length(step, step.target.size)), 0

@@ -17,7 +17,7 @@ MOST_ROWS = 32
 
 
 class Table(NamedTuple):
-    """Where the windows of one axis are. See `tables.Windows`."""
+    """The windows of one axis: where they are, and how to make them. See `tables.Windows`."""
 
     entries: Address
     weights: Address
@@ -26,6 +26,11 @@ class Table(NamedTuple):
     is_sparse: bool  # windows are so far apart that the pixels in them are renumbered: output * taps + tap
     length: int  # of the whole source
     end: int  # windows are cut off here, in the source's numbering
+    outputs: int
+    first: int  # the first output's index in the whole result
+    weigher: Address  # fills the table; 0 for an axis that the problem lacks
+    stretch: float
+    terms: tuple[float, float, float]
 
 
 class Place(NamedTuple):
@@ -33,55 +38,64 @@ class Place(NamedTuple):
 
     offset: int  # of the pixel whose indices are all zero, whether or not it is in memory
     batch: int
-    plane: int
+    channel: int
     depth: int
     row: int
     pixel: int
-    channel: int
+    element: int  # within a pixel
+
+
+class Tiling(NamedTuple):
+    strip_height: int
+    strips: int
+    tile_width: int
+    tiles: int  # across a strip; the last takes the columns left over
+    units: int  # tiles in all
+    units_per_task: int
+    ring_rows: int
+    ring_mask: int
+    source_columns: int  # the most that a tile has
+    window_columns: int
+    result_columns: int
+    least_columns: int  # a tile reads at least this many
+    overread: int  # bytes past the columns of a tile that a stage may read
+    chunk: int  # outputs that a transposing stage takes at once
+    work_size: int  # scratch for whichever stage is running
+    state_size: int  # and for an argmax
 
 
 class Resize(NamedTuple):
-    """A job. A list of `Stage` records follows it."""
+    """A job. A `Stage` for each of its stages follows it."""
 
     source: Place
-    source_end: int
-    overread: int  # bytes past the columns of a tile that its first filter may read
     result: Place
     depth: Table
     height: Table
     width: Table
+    tiling: Tiling
+    source_end: int
     channels: int  # in a pixel; those of a planar image are planes instead
     planes: int
     inner_planes: int  # those that one tile goes through, for an argmax
-    size: tuple[int, int, int]  # of the result
-    strip_height: int
-    tile_width: int
-    strips: int
-    tiles: int  # across a strip; the last takes the columns left over
-    units: int  # tiles in all
-    units_per_task: int
-    least_columns: int  # a tile reads at least this many
+    permutes: Address
+    constants: Address  # float64: gain, offset, level, then each channel's fill, gain and offset
+    # From here on it depends on the pipeline alone.
+    packer: Address  # makes the permutes from the width's windows; 0 if there are none
     early_rows: int  # how many rows go through the stages before the ring at once
     late_rows: int  # and through those after it
     early_stages: int
     stages: int
-    ring_mask: int
-    permutes: Address
-    chunk: int  # outputs that a transposing stage takes at once, or windows that a picking one loads
-    constants: Address  # float64: gain, offset, level, then each channel's fill, gain and offset
 
 
 class Stage(NamedTuple):
     function: Address
-    buffer: int  # where in scratch its target rows are, used in turn; -1 for the rows of the result
-    buffer_size: int
-    row_size: int
-    pixel_size: int
-    columns: int  # which of `Tile.firsts` its target rows start at
+    rows: int  # in its buffer, which are used in turn; or one of the constants below
+    element_size: int
+    columns: int  # in which of the three numberings its rows' columns are
     group: int  # it takes rows in multiples of this power of two
-    work: int  # where in scratch its private memory is
 
 
+RING_ROWS, RESULT_ROWS = -1, -2
 SOURCE_COLUMNS, WINDOW_COLUMNS, RESULT_COLUMNS = range(3)
 
 
@@ -95,7 +109,10 @@ class Tile(NamedTuple):
     plane: int
     depth: int
     top: int
-    ring: Address  # pointers to the rows that windows cover, by number modulo the ring's length
+    ring: Address
+    """Pointers to the rows that windows cover, by number modulo the ring's length. They are there twice over, so that
+    a window's are consecutive, and the one past the newest is safe to read through."""
+    state: Address
 
 
 class Call(NamedTuple):
@@ -119,6 +136,11 @@ def _enter(body: Body, *arguments: Any) -> None:
     *constants, job, tile, sources, rows_out, first_row, rows, work = arguments
     lists = Array(sources, pointer), Array(rows_out, pointer)
     body(*constants, Call(Fields(job, Resize), Fields(tile, Tile), *lists, first_row, rows, work))
+
+
+def row_size(size: Any) -> Any:
+    """Bytes for a row in scratch memory. An odd number of cache lines spreads rows over all of the cache's sets."""
+    return size + (SLACK + 63) & -64 | 64
 
 
 def overlapping(first: Value, end: Value, step: int) -> Iterator[Value]:

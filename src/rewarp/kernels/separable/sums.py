@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
+from rewarp.kernels.separable.records import overlapping
 from rewarp.kernels.separable.tables import Windows
-from rewarp.lang import SEGMENT, Type, Value, Variable, int16, int32, uint8
+from rewarp.lang import SEGMENT, Value, Variable, int16, int32, uint8
 from rewarp.model import formats
 from rewarp.model.arithmetic import FLOATS, WORD, Pass, narrow
 
@@ -50,89 +51,98 @@ class FixedPoint:
         return lang.narrow(totals[0] >> self._shift, totals[1] >> self._shift, int16)
 
 
+Total = Callable[[list[Value]], list[Value]]
+
+
 class Summer:
-    """Sums one output's window. `tap_address(tap)` counts from the first tap that is read."""
+    """Sums windows, for several vectors at once. A vector of a tap is at the sum of the tap's place and its own, one
+    of which is a pointer."""
 
-    def __init__(self, step: Pass, windows: Windows) -> None:
-        self._step, self._windows = step, windows
-        self._width = targets.current().width
-        self._fixed = None if step.weights.type.is_float else FixedPoint(step, windows)
+    def __init__(self, step: Pass, windows: Windows, lanes: int = 0) -> None:
+        """Floats may be summed in fewer `lanes` than a vector has."""
+        self._step, self._windows, self._width = step, windows, targets.current().width
+        self._is_float = step.weights.type.is_float
+        stored = formats.storage(step.source)
+        self.source_type = stored.vector(lanes or unit_length(step)) if self._is_float else stored.filling(self._width)
+        self._pairs = None if self._is_float or step.weights.is_doubled else FixedPoint(step, windows)
+        if step.weights.is_doubled:
+            fraction = windows.bits + (step.shift - (15 if step.rounding == "each" else 16))
+            self._unscale = (1 << 15 - fraction).to(int16).repeat(self.source_type.lanes)
+        self.ahead: Value | None = None  # how many bytes past each load to prefetch
 
-    def window(
-        self, output: Value, tap_address: Callable[[Value], Value], *, whole: bool = False
-    ) -> Callable[..., list[Value]]:
-        """A function from a byte offset and a number of source vectors to their sums in the working type.
+    def window(self, output: Value, tap_place: Callable[[Value], Value], *, whole: bool = False) -> Total:
+        """A function from the vectors' places to their sums in the working type. Taps count from the first one read.
 
         Taps that weigh nothing at either end are left out, so that they let no NaN through. `whole` reads them too,
-        which keeps the loop's length predictable. Fixed point may ask for one tap more than there are.
+        which keeps the loop's length predictable. Pairs may ask for one tap more than there are.
         """
-        step, windows = self._step, self._windows
+        format, windows = self._step.weights, self._windows
         weights = windows.weights(output)
         if not whole:
-            weights += windows.skip(output) * step.weights.type.size
+            weights += windows.skip(output) * format.size
         count = windows.taps if whole else windows.count(output)
 
         def tap(number: Value) -> tuple[list[Value], list[Value]]:
-            address = weights + number * step.weights.type.size
-            if not self._fixed:
-                return [tap_address(number)], [lang.load(address, step.weights.type)]
-            limbs = [address + (windows.stride >> 1) * limb for limb in range(step.weights.limbs)]
-            pairs = [lang.load(limb, int32).repeat(self._width // 4).bitcast(int16) for limb in limbs]
-            return [tap_address(number), tap_address(number + 1)], pairs
+            address = weights + number * format.size
+            if self._is_float:
+                return [tap_place(number)], [lang.load(address, format.type).repeat(self.source_type.lanes)]
+            limbs = [address + (windows.stride >> 1) * limb for limb in range(format.limbs)]
+            repeated = [lang.load(limb, int32).repeat(self._width // 4).bitcast(int16) for limb in limbs]
+            return [tap_place(number + later) for later in range(2 if self._pairs else 1)], repeated
 
-        head = tap(lang.lift(0))
-        if step.rounding == "stepwise":
-            halves = [lang.load(weights + 2 * side, int16).repeat(self._width // 2) for side in range(2)]
-            return lambda offset, vectors: self._sum_stepwise(head[0], halves, offset, vectors)
+        first_places, first_weights = tap(lang.lift(0))
 
-        def total(offset: Value, vectors: int) -> list[Value]:
-            fixed = self._fixed
-            if not fixed:
-                sums = [Variable(value * head[1][0]) for value in self._load(head[0][0] + offset, vectors)]
-                for number in lang.loop(1, count):
-                    (address,), (weight,) = tap(number)
-                    for partial, value in zip(sums, self._load(address + offset, vectors), strict=True):
-                        partial.value = lang.fma(value, weight, partial.value)
-                return [partial.value for partial in sums]
-            limb_sums = [fixed.begin(pairs, head[1]) for pairs in self._pairs(head[0], offset, vectors)]
+        def sum_singly(places: list[Value]) -> list[Value]:
+            sums = [Variable(self._weighted(value, *first_weights)) for value in self._load(*first_places, places)]
+            for number in lang.loop(1, count):
+                (place,), (weight,) = tap(number)
+                for total, value in zip(sums, self._load(place, places), strict=True):
+                    total.value = (
+                        lang.fma(value, weight, total.value)
+                        if self._is_float
+                        else total.value + self._weighted(value, weight)
+                    )
+            return [
+                total.value if self._is_float else lang.multiply_round(total.value, self._unscale) for total in sums
+            ]
+
+        def sum_pairs(places: list[Value]) -> list[Value]:
+            assert self._pairs
+            sums = [self._pairs.begin(pairs, first_weights) for pairs in self._interleaved(first_places, places)]
             for number in lang.loop(2, count, 2):
-                addresses, pair_weights = tap(number)
-                for sums, pairs in zip(limb_sums, self._pairs(addresses, offset, vectors), strict=True):
-                    fixed.add(sums, pairs, pair_weights)
-            return [fixed.end(*two) for two in zip(limb_sums[::2], limb_sums[1::2], strict=True)]
+                tap_places, limbs = tap(number)
+                for limb_sums, pairs in zip(sums, self._interleaved(tap_places, places), strict=True):
+                    self._pairs.add(limb_sums, pairs, limbs)
+            return [self._pairs.end(*two) for two in zip(sums[::2], sums[1::2], strict=True)]
 
-        return total
+        return sum_pairs if self._pairs else sum_singly
 
-    @property
-    def source_type(self) -> Type:
-        """One source vector."""
-        stored = formats.storage(self._step.source)
-        return stored.filling(self._width) if self._fixed else stored.vector(unit_length(self._step))
+    def _weighted(self, value: Value, weight: Value) -> Value:
+        if self._is_float:
+            return value * weight
+        return (lang.multiply_round if self._step.rounding == "each" else lang.multiply_high)(value, weight)
 
-    def _load(self, address: Value, vectors: int) -> list[Value]:
+    def _load(self, tap_place: Value, places: list[Value]) -> list[Value]:
         type = self.source_type
-        stored = [lang.load(address + vector * type.size, type) for vector in range(vectors)]
-        if self._fixed:
+        addresses = [place + tap_place if place.type == lang.pointer else tap_place + place for place in places]
+        if self.ahead is not None:
+            for address in addresses[:: max(64 // type.size, 1)]:
+                lang.prefetch(address + self.ahead)
+        stored = [lang.load(address, type) for address in addresses]
+        if not self._is_float:
             return stored
         return [formats.widen(vector, self._step.source, self._step.weights.type) for vector in stored]
 
-    def _pairs(self, addresses: list[Value], offset: Value, vectors: int) -> list[Value]:
+    def _interleaved(self, tap_places: list[Value], places: list[Value]) -> list[Value]:
         """The int16 lanes of two taps in turn."""
-        first, second = (self._load(address + offset, vectors) for address in addresses)
+        first, second = (self._load(tap_place, places) for tap_place in tap_places)
         pairs = [half for two in zip(first, second, strict=True) for half in lang.interleave(*two)]
         return [half for vector in pairs for half in widen_bytes(vector)] if self._step.source.size == 1 else pairs
-
-    def _sum_stepwise(self, addresses: list[Value], weights: list[Value], offset: Value, vectors: int) -> list[Value]:
-        first, second = (self._load(address + offset, vectors) for address in addresses)
-        return [
-            lang.multiply_high(upper, weights[0]) + lang.multiply_high(lower, weights[1]) + 2 >> 2
-            for upper, lower in zip(first, second, strict=True)
-        ]
 
     def stored(self, sums: list[Value]) -> list[Value]:
         """Sums as vectors of the target's elements, in order."""
         step = self._step
-        if not self._fixed:
+        if self._is_float:
             return [narrow(total, step) for total in sums]
         # Widening and narrowing both work segment by segment, so the order needs mending only after just one of them.
         segments = self._width // SEGMENT
@@ -148,12 +158,14 @@ class Summer:
                 stored.append(lang.narrow(first, second, uint8))
         return stored
 
-    def run(self, total: Callable[..., list[Value]], source_offset: Value, target: Value, units: int) -> None:
-        """Sum `units` times `unit_length` elements and store them."""
-        for place, vector in enumerate(
-            self.stored(total(source_offset, units * unit_length(self._step) // self.source_type.lanes))
-        ):
-            lang.store(target + place * vector.type.size, vector)
+    def run(self, total: Total, target: Value, first: Value, end: Value, units: int) -> None:
+        """Sum and store the elements from `first` to `end`, `units` at a time."""
+        step, type = self._step, self.source_type
+        length = units * unit_length(step)
+        for element in overlapping(first, end, length):
+            places = [element * step.source.size + vector * type.size for vector in range(length // type.lanes)]
+            for number, vector in enumerate(self.stored(total(places))):
+                lang.store(target + element * step.target.size + number * vector.type.size, vector)
 
 
 def widen_bytes(vector: Value) -> list[Value]:

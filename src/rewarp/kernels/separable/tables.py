@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from rewarp import lang, targets
 from rewarp.kernels.separable.records import Table
@@ -10,6 +10,7 @@ from rewarp.lang import Array, Fields, Value, Variable, float64, int16, int32, i
 from rewarp.model.arithmetic import Weights
 from rewarp.model.filters import Filter
 from rewarp.model.placements import Placement
+from rewarp.model.separable import Axis
 from rewarp.model.windows import Rounder, Window, fractional_bits
 
 LANES = 4
@@ -55,34 +56,71 @@ class Windows:
         return lang.load(self._entries - HEADER_SIZE, int64)
 
 
-class Weighing(NamedTuple):
-    """The job of filling one table."""
-
-    table: Table
-    terms: tuple[float, float, float]
-    stretch: float
-    first: int  # the first output's index in the whole result
-    outputs: int
+NO_TABLE = (0, 0, 0, 1, False, 1, 1, 1, 0, 0, 1.0, 0.0, 0.0, 0.0)
+_NEVER = 1 << 62
 
 
-def weights_stride(format: Weights, taps: int) -> int:
-    # Fixed point reads weights in pairs, starting from any tap.
-    return taps * format.type.size if format.type.is_float else (taps + 2 & -2) * 2 * format.limbs
+def plan_table(axis: Axis, format: Weights | None, outputs: int) -> tuple[int, int, int]:
+    """The bytes of weights for each output, of the whole table, and of the scratch that filling it takes."""
+    outputs, taps = outputs + (LANES - 1) & -LANES, axis.taps
+    if not format:
+        return 0, HEADER_SIZE + outputs * ENTRY_SIZE + 63 & -64, 0
+    # Pairs of weights are read from any tap on, so they have a zero behind them.
+    stride = taps * format.size if format.size > 2 else (taps + 2 & -2) * 2 * format.limbs
+    return stride, HEADER_SIZE + outputs * (ENTRY_SIZE + stride) + 63 & -64, 8 * outputs * (taps + 1)
 
 
-def weigh(filter: Filter, placement: Placement, border: str | None, format: Weights | None, *arguments: Value) -> None:
-    """Fill a table, or without a format only its entries. Scratch holds a float64 for each tap and each output."""
-    record, _, _, scratch = arguments
-    job = Fields(record, Weighing)
-    table, vector = job.table, float64.vector(LANES)
-    taps, blocks = table.taps, (job.outputs + (LANES - 1)) // LANES
-    centres = placement.centres(*job.terms, job.first)
+def table(
+    axis: Axis, weigher: int, address: int, stride: int, outputs: int, first: int, is_sparse: bool
+) -> tuple[Any, ...]:
+    """The numbers of a `Table`."""
+    entries, length = address + HEADER_SIZE, axis.source
+    weights, end = (
+        entries + (outputs + (LANES - 1) & -LANES) * ENTRY_SIZE,
+        length if axis.border in (None, "edge") else _NEVER,
+    )
+    return (
+        entries,
+        weights,
+        stride,
+        axis.taps,
+        is_sparse,
+        length,
+        end,
+        outputs,
+        first,
+        weigher,
+        axis.stretch,
+        *axis.terms,
+    )
+
+
+def weigher(filter: Filter, placement: Placement, border: str | None, format: Weights | None) -> int:
+    """The function that fills such a table, or without a format only its entries."""
+    border = border if border in (None, "edge") else "outside"
+    return targets.compiled(_weigh, (lang.pointer, lang.pointer), filter, placement, border, format)
+
+
+def fill_tables(tables: Value, scratch: Value) -> None:
+    """Run the weighers of three consecutive `Table` records."""
+    for offset in lang.loop(0, 3 * lang.size_of(Table), lang.size_of(Table)):
+        function = Fields(tables + offset, Table).weigher
+        with lang.when(lang.address_of(function) != 0):
+            lang.run(function, tables + offset, scratch)
+
+
+def _weigh(
+    filter: Filter, placement: Placement, border: str | None, format: Weights | None, record: Value, scratch: Value
+) -> None:
+    table, vector = Fields(record, Table), float64.vector(LANES)
+    taps, blocks = table.taps, (table.outputs + (LANES - 1)) // LANES
+    centres = placement.centres(*table.terms, table.first)
     lanes = lang.lane_numbers(LANES, int32)
     largest = Variable(0, vector)
     for block in lang.loop(blocks):
         output = (block * LANES).to(int32) + lanes
-        centre = centres(output.to(float64) + job.first.to(float64))
-        window = Window(filter, border, centre, job.stretch, table.length.to(float64), taps)
+        centre = centres(output.to(float64) + table.first.to(float64))
+        window = Window(filter, border, centre, table.stretch, table.length.to(float64), taps)
         start = lang.clamp(window.start, *int32.limits).to(int32)
         numbered = select(table.is_sparse != 0, output * taps.to(int32), start)
         entries = lang.concatenate([numbered, lang.lift(0, start.type), lang.lift(1, start.type), start])
@@ -96,7 +134,7 @@ def weigh(filter: Filter, placement: Placement, border: str | None, format: Weig
                 total.value += weight
                 peak.value = lang.maximum(abs(weight), peak.value)
             unscaled[taps] = total.value = select(total.value == 0, 1, total.value)
-            is_real = output < job.outputs.to(int32)
+            is_real = output < table.outputs.to(int32)
             largest.value = lang.maximum(select(is_real, peak.value / abs(total.value), 0), largest.value)
     if format:
         bits = fractional_bits(format, lang.reduce(lang.maximum, largest.value))
@@ -109,7 +147,7 @@ def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, b
     taps, stride, vector = table.taps, table.stride, unscaled.type
     rows = [table.weights + (block * LANES + lane) * stride for lane in range(LANES)]
     limb_size = stride // format.limbs
-    if not format.type.is_float:
+    if format.size == 2:
         for row in rows:
             for limb in range(format.limbs):
                 lang.store(row + (limb_size * (limb + 1) - 4), lang.lift(0, int32))
@@ -124,9 +162,11 @@ def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, b
             weight = rounder(weight)
             whole = weight.to(int32)
             limbs = [limb.to(int16) for limb in ([whole >> 8, whole & 255] if format.limbs == 2 else [whole])]
+            if format.is_doubled:
+                limbs = [whole << 16 | whole & 0xFFFF]
         for lane, row in enumerate(rows):
             for limb, part in enumerate(limbs):
-                lang.store(row + (limb_size * limb + tap * format.type.size), part[lane])
+                lang.store(row + (limb_size * limb + tap * format.size), part[lane])
         first.value = lang.minimum(select(weight != 0, tap.to(float64), first.value), first.value)
         last.value = select(weight != 0, tap.to(float64), last.value)
     skip = lang.minimum(first.value, last.value).to(int32)
@@ -134,7 +174,3 @@ def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, b
     for lane in range(LANES):
         entry = table.entries + (block * LANES + lane) * ENTRY_SIZE
         lang.store(entry + 4 * _SKIP, lang.concatenate([skip[lane], count[lane]]))
-
-
-def weigher(filter: Filter, placement: Placement, border: str | None, format: Weights | None) -> int:
-    return targets.kernel(weigh, filter, placement, border if border in (None, "edge") else "outside", format)

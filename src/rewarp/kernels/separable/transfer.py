@@ -10,7 +10,7 @@ from rewarp.arrays import Element
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, overlapping
 from rewarp.lang import Array, Type, Value, float64, int32, select
 from rewarp.model import formats
-from rewarp.model.separable import Alpha
+from rewarp.model.separable import Alpha, Ending
 
 Form = Literal["packed", "reversed", "planar", "strided"]
 """How an array holds a row. "reversed" is packed with the channels backwards, as in `image[..., ::-1]`."""
@@ -28,7 +28,7 @@ class Transfer(NamedTuple):
     # The rest apply to stores.
     rounded: Element | None = None  # the resample's own type, which values pass through
     requantises: bool = False
-    finish: Literal["scale", "threshold", "argmax"] | None = None
+    finish: Ending | None = None
 
     @property
     def working(self) -> Type:
@@ -100,7 +100,7 @@ def _move(
     for address, element, is_array in zip(
         rows, (transfer.source, transfer.target), (not is_store, is_store), strict=True
     ):
-        strides = (place.pixel, place.channel) if is_array else (count * element.size, lang.lift(element.size))
+        strides = (place.pixel, place.element) if is_array else (count * element.size, lang.lift(element.size))
         sides.append(_Row(address, *strides, form if is_array else scratch_form, _bits(element)))  # type: ignore[arg-type]
     source, target = sides
 
@@ -177,7 +177,7 @@ def store_rows(transfer: Transfer, call: Call) -> None:
 
     for row in lang.loop(call.rows):
         # For an argmax, the leading score of each pixel of the tile, and behind each row of those their channels.
-        scores = call.work + (
+        scores = tile.state + (
             (call.first_row + row - tile.top) * (right - left) * (working.size + 4) - left * working.size
         )
         leaders = scores + (right * working.size - left * 4)
