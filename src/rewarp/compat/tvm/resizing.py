@@ -1,0 +1,166 @@
+"""`resize2d` and `crop_and_resize`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rewarp import lang
+from rewarp.arrays import Element, Geometry
+from rewarp.compat import _resizing, _sampling
+from rewarp.compat._sampling import Sampler
+from rewarp.compat.tvm.tensors import plane_layout
+from rewarp.lang import Value
+from rewarp.model import formats
+from rewarp.model.adjustments import Snap
+from rewarp.model.filters import Cubic, Filter
+from rewarp.model.placements import Single
+from rewarp.model.roundings import Truncate
+from rewarp.model.separable import Axis
+from rewarp.ops import arguments
+from rewarp.ops.arguments import Array
+from rewarp.ops.conventions import LINEAR, NEAREST, single
+from rewarp.ops.engine import Recipe, freeze, run
+from rewarp.ops.layout import Layout
+from rewarp.ops.separable import perform
+
+_Whole = Callable[[Value], Value]
+_ROUNDINGS: dict[str, _Whole] = {
+    "round": lang.rint,
+    "round_prefer_floor": lambda position: lang.ceil(position - 0.5),
+    "round_prefer_ceil": lambda position: lang.floor(position + 0.5),
+    "floor": lambda position: lang.floor(position + 1e-5),
+    "ceil": lambda position: lang.ceil(position - 1e-5),
+}
+_MODES = {  # what each adds to an output's index, and to its product with the step
+    "half_pixel": (0.5, -0.5),
+    "pytorch_half_pixel": (0.5, -0.5),
+    "tf_half_pixel_for_nn": (0.5, 0.0),
+    "asymmetric": (0.0, 0.0),
+    "align_corners": (0.0, 0.0),
+}
+
+
+def resize2d(
+    data: Array,
+    roi: Sequence[float] | None = None,
+    size: Sequence[int] | None = None,
+    layout: str = "NCHW",
+    method: str = "linear",
+    coordinate_transformation_mode: str = "half_pixel",
+    rounding_method: str = "",
+    cubic_alpha: float = -0.75,
+    cubic_exclude: int = 0,
+    extrapolation_value: float = 0.0,
+    out_dtype: Any = None,
+    output_shape: Sequence[int] | None = None,
+    *,
+    bicubic_alpha: float | None = None,
+    bicubic_exclude: int | None = None,
+    out: Array = None,
+) -> Array:
+    """Resize without antialiasing, by "nearest_neighbor", "linear" or "cubic". Integer results are truncated.
+
+    Only the mode "tf_crop_and_resize" reads `roi`, as `(y1, x1, y2, x2)`, and `extrapolation_value`. The cubic options
+    have both Relax's names and TOPI's.
+
+    >>> import numpy as np
+    >>> resize2d(np.uint8([[[[0, 101]]]]), size=(1, 4)).ravel()
+    array([  0,  25,  75, 101], dtype=uint8)
+    """
+    alpha = cubic_alpha if bicubic_alpha is None else bicubic_alpha
+    excludes = cubic_exclude if bicubic_exclude is None else bicubic_exclude
+    rules = method, coordinate_transformation_mode, rounding_method, alpha, excludes, extrapolation_value
+    return run(_plan_resize, (freeze(roi), freeze(size), layout, *rules, out_dtype, output_shape), out, data)
+
+
+def crop_and_resize(
+    data: Array,
+    boxes: Array,
+    box_indices: Array,
+    crop_size: Sequence[int],
+    layout: str = "NCHW",
+    method: str = "bilinear",
+    extrapolation_value: float | None = None,
+    out_dtype: Any = None,
+    *,
+    out: Array = None,
+) -> Array:
+    """Resize each normalised box `(y1, x1, y2, x2)` of the image that `box_indices` names. A reversed box flips.
+
+    >>> import numpy as np
+    >>> crop_and_resize(np.float32([[[[0, 100]]]]), [[0, 1, 0, 0]], [0], (1, 3)).ravel()
+    array([100.,  50.,   0.], dtype=float32)
+    """
+    options = freeze(crop_size), layout, method, extrapolation_value, out_dtype
+    return run(_plan_crops, options, out, data, boxes, box_indices)
+
+
+def _cropper(filter: Filter, whole: _Whole, extrapolation_value: Any, element: Element) -> Sampler:
+    fill = _sampling.real("extrapolation_value", 0.0 if extrapolation_value is None else extrapolation_value)
+    fill = float(np.trunc(fill)) if formats.is_integer(element) else fill
+    return Sampler(filter, "edge", (Snap(whole),) * (filter == NEAREST), fill, Truncate())
+
+
+def _plan_crops(given: Any, data: Geometry, boxes: Geometry, images: Geometry, out: Geometry | None) -> Recipe:
+    size, letters, method, extrapolation_value, dtype = given
+    filters = {"bilinear": LINEAR, "linear": LINEAR, "nearest_neighbor": NEAREST}
+    filter = filters[arguments.choice("method", str(method).lower(), filters)]
+    element = arguments.result_element(data.element, dtype or None, [filter])
+    sampler, size = _cropper(filter, lang.rint, extrapolation_value, element), _resizing.plane_size("crop_size", size)
+    return _sampling.crops(sampler, plane_layout(data, letters), size, element, data, boxes, images, out)
+
+
+def _plan_resize(given: Any, data: Geometry, out: Geometry | None) -> Recipe:
+    roi, size, letters, method, mode, rounding, alpha, excludes, extrapolation_value, dtype, shape = given
+    layout, size = plane_layout(data, letters), _resizing.plane_size("size", size)
+    if shape not in (None, layout.reshaped(data.shape, size)):
+        raise ValueError(f"output_shape is {shape}, but size gives {layout.reshaped(data.shape, size)}; leave it out")
+    filters = {"nearest_neighbor": NEAREST, "linear": LINEAR, "cubic": Cubic(arguments.number("cubic_alpha", alpha))}
+    filter = filters[arguments.choice("method", str(method).lower(), filters)]
+    arguments.choice("coordinate_transformation_mode", mode, (*_MODES, "tf_crop_and_resize"))
+    rounding = rounding or ("round" if mode == "align_corners" else "floor")
+    whole = _ROUNDINGS[arguments.choice("rounding_method", rounding, _ROUNDINGS)]
+    excludes = arguments.flag("cubic_exclude", excludes) and isinstance(filter, Cubic)
+    element = arguments.result_element(data.element, dtype or None, [filter])
+    if mode == "tf_crop_and_resize":
+        if excludes:
+            raise ValueError("cubic_exclude is not supported in the mode 'tf_crop_and_resize'; pass cubic_exclude=0")
+        sampler = _cropper(filter, whole, extrapolation_value, element)
+        return _plan_region(sampler, roi, data, layout, layout.result(data, size, element, out))
+    truncates = formats.is_integer(element) and not formats.is_integer(data.element)
+
+    def axis(_: int, length: int, count: int) -> Axis:
+        (shift, origin), step = _MODES[mode], single(length / count)
+        if count == 1 and mode in ("pytorch_half_pixel", "align_corners"):
+            step = origin = 0.0
+        elif mode == "align_corners":
+            step = single((length - 1) / (count - 1))
+        if filter != NEAREST:
+            return _resizing.axis(filter, Single(shift), length, count, step, origin, None if excludes else "edge")
+        # Only a filter's pass truncates. At a whole position it changes nothing else.
+        picker, border = (LINEAR, "edge") if truncates else (NEAREST, None)
+        return _resizing.axis(picker, Single(shift, snap=whole), length, count, step, origin, border)
+
+    return _resizing.recipe(data, layout, size, element, out, axis, Truncate())
+
+
+def _plan_region(sampler: Sampler, roi: Any, data: Geometry, layout: Layout, result: Geometry) -> Recipe:
+    if type(roi) is not tuple or len(roi) != 4:
+        raise ValueError(f"roi must be (y1, x1, y2, x2) in the mode 'tf_crop_and_resize', not {roi!r}")
+    source, target, edges = layout.grid(data), layout.grid(result), [arguments.number("roi", edge) for edge in roi]
+    inner = _sampling.at_crossings(sampler, source, target, result, False)
+    if not inner.work:
+        return inner
+    rows, columns = map(_region_positions, edges[:2], edges[2:], source.size, target.size)
+    memory = inner.memory + rows.nbytes + columns.nbytes
+    return inner._replace(work=lambda *operands: perform(inner, *operands, columns, rows), memory=memory)
+
+
+def _region_positions(start: float, end: float, length: int, count: int) -> Any:
+    first, extent, last, gaps = np.array([start, end - start, length - 1, count - 1], np.float32)
+    if count == 1:
+        return np.array([0.5 * (start + end) * (length - 1)], np.float32)
+    return first * last + np.arange(count, dtype=np.float32) * extent * last / gaps
