@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rewarp.lang import Value, floor, maximum, select
+from rewarp.lang import Value, float64, floor, maximum, select, trunc
 
 
 class Adjustment:
@@ -42,13 +42,34 @@ class Fold(Adjustment):
 
 
 @dataclass(frozen=True)
-class Snap(Adjustment):
-    """How a nearest filter picks its pixel, such as `lang.rint`."""
-
-    whole: Callable[[Value], Value]
+class LateFold(Fold):
+    """`Fold`, except that going forwards it turns only once it is a whole pixel past the last."""
 
     def apply(self, position: Value, length: Value) -> Value:
-        return self.whole(position)
+        period = 2 * maximum(length - self.align_corners, 1)
+        phase = position - floor(position / period) * period
+        return select((position > 0) & (phase < length), phase, super().apply(position, length))
+
+
+@dataclass(frozen=True)
+class Overlap(Adjustment):
+    """Repeat the image so that each copy's first pixel lies on the last of the copy before."""
+
+    def apply(self, position: Value, length: Value) -> Value:
+        position, period = position.to(float64), maximum(length.to(float64) - 1, 1)
+        turns = select(position < 0, trunc(position / period) - 1, trunc(position / period))
+        return select((position < 0) | (position > period), position - turns * period, position)
+
+
+@dataclass(frozen=True)
+class Snap(Adjustment):
+    """How a nearest filter picks its pixel, such as `lang.rint`; or how a position is rounded to `parts`."""
+
+    whole: Callable[[Value], Value]
+    parts: int = 1  # of a pixel
+
+    def apply(self, position: Value, length: Value) -> Value:
+        return self.whole(position * self.parts) * (1 / self.parts) if self.parts > 1 else self.whole(position)
 
 
 @dataclass(frozen=True)
@@ -60,3 +81,14 @@ class Cut(Adjustment):
 
     def apply(self, position: Value, length: Value) -> Value:
         return select((position < -self.before) | (position > length + (self.after - 1)), math.nan, position)
+
+
+def half_up(value: Value) -> Value:
+    return floor(value + 0.5)
+
+
+def adjusted(position: Value, adjustments: tuple[Adjustment, ...], centre: Value, bias: float = 0.0) -> Value:
+    """The position after each adjustment in turn, plus `bias`. `centre` is the middle of the source's axis."""
+    for adjustment in adjustments:
+        position = adjustment.apply(position, (2 * centre + 1).to(position.type))
+    return position + bias if bias else position

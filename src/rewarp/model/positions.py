@@ -14,7 +14,7 @@ from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.lang import Type, Value, clamp, float32, float64, floor, fma, int32, int64, select, uint32
 from rewarp.model import formats
-from rewarp.model.adjustments import Adjustment
+from rewarp.model.adjustments import Adjustment, adjusted
 
 BIAS = 1.5 * 2.0**20
 """Added to a float64 within 2**19 of zero, this leaves the whole part in one 32-bit word, the fraction in the other."""
@@ -34,6 +34,27 @@ class Matrix:
     """A float64 matrix from output indices to source positions. A perspective one is square."""
 
     perspective: bool
+    adjustments: tuple[Adjustment, ...] = ()  # in order
+    grain: int = 0  # if not 0, an affine position's term in x and its rest are each rounded to so many parts of a pixel
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `at` gives the positions. If not, `adjusted_at` does, and no shortcut for matrices holds."""
+        return not (self.adjustments or self.grain)
+
+    def adjusted_at(
+        self, rows: Sequence[Sequence[Value]], index: Sequence[Value], centres: Sequence[Value], bias: float
+    ) -> list[Value]:
+        zeros = [0.0] * len(index)
+        if self.grain:
+            terms = zip(rows, self.starts(rows, index[1:], zeros), strict=True)
+            places = [
+                (lang.rint(row[0] * self.grain * index[0]) + lang.rint(start * self.grain)) * (1 / self.grain)
+                for row, start in terms
+            ]
+        else:
+            places = self.at(rows, index, zeros)
+        return [adjusted(place, self.adjustments, centre, bias) for place, centre in zip(places, centres, strict=True)]
 
     def at(self, rows: Sequence[Sequence[Value]], index: Sequence[Value], biases: Sequence[float]) -> list[Value]:
         """The positions, each plus its bias, of float64 output indices."""
@@ -70,7 +91,7 @@ class Maps:
     relative: bool = False
     normalised: bool = False
     align_corners: bool = False
-    adjustments: tuple[Adjustment, ...] = ()  # of plain maps, in order
+    adjustments: tuple[Adjustment, ...] = ()  # of plain or relative maps, in order
 
     @property
     def is_plain(self) -> bool:
@@ -80,16 +101,35 @@ class Maps:
         """Pixels in one unit of a normalised grid."""
         return (length - self.align_corners) / 2
 
+    def unpack(self, stored: list[Value]) -> list[Value]:
+        """From what the maps hold, what `at` takes for each axis."""
+        return stored
+
     def at(self, stored: Value, axis: int, index: Value, scale: Value, centre: Value, bias: float) -> Value:
         """One axis' position plus `bias`. Plain maps take no bias, and stay float32 if that holds them."""
         element = self.elements[axis]
         if self.is_plain:
-            position = formats.widen(stored, element, formats.float_for(element))
-            for adjustment in self.adjustments:
-                position = adjustment.apply(position, (2 * centre + 1).to(position.type))
-            return position
+            return adjusted(formats.widen(stored, element, formats.float_for(element)), self.adjustments, centre)
         coordinate = formats.widen(stored, element, float64)
+        if self.adjustments:
+            return adjusted(coordinate + index, self.adjustments, centre, bias)
         return coordinate + (index + bias) if self.relative else fma(coordinate, scale, centre + bias)
+
+
+@dataclass(frozen=True)
+class PackedMaps(Maps):
+    """Two maps: an int32 whose halves are the whole x and y, and a uint16 with `bits` of each fraction, x lowest."""
+
+    bits: int = 5
+
+    def unpack(self, stored: list[Value]) -> list[Value]:
+        pair, fractions, mask = stored[0], stored[1].to(int32), (1 << self.bits) - 1
+        parts = ((pair << 16 >> 16, fractions), (pair >> 16, fractions >> self.bits))
+        return [((whole << self.bits) + (fraction & mask)).to(float32) * 0.5**self.bits for whole, fraction in parts]
+
+    def at(self, stored: Value, axis: int, index: Value, scale: Value, centre: Value, bias: float) -> Value:
+        unpacked = Maps((Element("float32", 4),) * 2, self.relative, adjustments=self.adjustments)
+        return unpacked.at(stored, axis, index, scale, centre, bias)
 
 
 @dataclass(frozen=True)

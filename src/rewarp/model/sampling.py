@@ -49,7 +49,7 @@ class Sampling(NamedTuple):
     result_origin: tuple[int, ...]
     margins: tuple[int, ...]  # position 0 is this far into the source, which a prefilter has padded
     reach: float | None = None  # a position more than this outside [0, n - 1] is blank, like NaN
-    transparent: bool = False  # blank pixels are left alone instead of filled
+    transparent: bool = False  # blank pixels are left alone, and a constant border is the packed result's old pixel
     alpha: bool = False
     premultiplied: bool = False  # the source and the fill already are
     gain: float = 1.0

@@ -26,9 +26,7 @@ def on_image(function: Callable[..., Any], given: dict[str, Any], gives: str = "
     dtype, lanes = pillow.MODES.get(image.mode, pillow.MODES["L"])
     layout = "HWC" if lanes else "HW"
     if str(options.get("layout") or layout).upper() != layout:
-        raise ValueError(
-            f"layout is {options['layout']!r}, but an image of mode {image.mode} is {layout!r}; leave it out"
-        )
+        raise ValueError(f"layout is {options['layout']!r}, but a {image.mode} image is {layout!r}; leave it out")
     options["layout"] = layout
     if image.mode == "1" and "fill" in options:
         options["fill"] = 255 * any(arguments.fill_of(freeze(options["fill"] or 0), 1))

@@ -109,7 +109,7 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
         return Recipe(result, None, lambda: "nothing to compute")
     if 0 in problem.source.size:
         raise ValueError(f"x has the spatial size {problem.source.size}, so there is nothing to sample; pass pixels")
-    if not isinstance(problem.filter, Spline):
+    if type(problem.filter) is not Spline:
         return _filtered(problem, result)
 
     orders = (problem.filter.order,) * problem.rank

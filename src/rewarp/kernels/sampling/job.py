@@ -95,7 +95,7 @@ def _locator(problem: Sampling, blender: Blender, interleaved: bool) -> locate.L
     positions = Matrix(False) if isinstance(problem.positions, Boxes) else problem.positions
     is_short = max(problem.full_size) <= SHORT_AXIS
     is_plain = isinstance(positions, Maps) and positions.is_plain
-    drops_taps = rule == "float" and not any(problem.fill)
+    drops_taps = rule == "float" and not any(problem.fill) and not problem.transparent
     slides = [
         length >= blender.taps and (border == "edge" or (border == "constant" and drops_taps and blender.taps > 1))
         for border, length in zip(problem.borders, problem.source.size, strict=True)
@@ -192,6 +192,7 @@ def job(problem: Sampling) -> targets.Job:
         blender.offset,
         locator.fraction,
         weights,
+        problem.transparent,
     )
     stages = Stages(
         targets.compiled(locate.locate, locate.PARAMETERS, locator),

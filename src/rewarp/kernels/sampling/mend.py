@@ -36,6 +36,7 @@ class Mender(NamedTuple):
     offset: Type
     fraction: Type
     weights: int  # planes of them
+    transparent: bool  # the fill is then the result's tile, whose old pixels stand in for a constant border
 
 
 def mend(mender: Mender, *arguments: Value) -> None:
@@ -67,7 +68,8 @@ def mend(mender: Mender, *arguments: Value) -> None:
             spare.offsets(mender.offset)[number] = offset.to(mender.offset)
             for plane in range(mender.weights) if mender.weights <= 8 else loop(mender.weights):
                 spare.weights(plane, mender.fraction)[number] = staging.weights(plane, mender.fraction)[index]
-            _gather(mender, job, run, index, fill, patches._replace(address=patches.address + offset))
+            outside = fill + (place >> 6) * job.result.y + (place & 63) * job.result.x if mender.transparent else fill
+            _gather(mender, job, run, index, outside, patches._replace(address=patches.address + offset))
         for number in loop(taken, capacity):
             spare.offsets(mender.offset)[number] = 0
         spare.inside[0] = low_bits(taken)

@@ -38,6 +38,11 @@ def open_rows(
     def line(row: Value) -> list[Value]:
         return [(top + row).to(float64), depth][: rank - 1]
 
+    centres = [job.axes[axis].centre.repeat(lanes) for axis in range(rank)]
+    if isinstance(positions, Matrix) and not positions.is_exact:
+        matrix = read_matrix(positions, rank, arrays[0])
+        return lambda row: lambda column, x: positions.adjusted_at(matrix, [x, *line(row)], centres, bias)
+
     if isinstance(positions, Matrix):
         entries, biases = read_matrix(positions, rank, arrays[0]), [bias] * rank
         slopes = [[row[0].repeat(lanes)] for row in entries]
@@ -49,14 +54,13 @@ def open_rows(
         return matrix_row
 
     scales = [job.axes[axis].scale.repeat(lanes) for axis in range(rank)]
-    centres = [job.axes[axis].centre.repeat(lanes) for axis in range(rank)]
     read = _map_reader(source, positions, job, arrays, tile, lanes)
 
     def map_row(row: Value) -> Row:
         read_columns, others = read(row), line(row)
 
         def at(column: Value, x: Value) -> list[Value]:
-            stored, index = read_columns(column), [x, *others]
+            stored, index = positions.unpack(read_columns(column)), [x, *others]
             return [
                 positions.at(lang.shuffle(stored[axis], order), axis, index[axis], scales[axis], centres[axis], bias)
                 for axis in range(rank)

@@ -53,14 +53,15 @@ class _Task(NamedTuple):
         address = self.scratch + self.job.buffers[number]
         return View.dense(address, self.job.is_planar != 0, size, self.channels, tile.pitch, tile.rows)
 
-    def render(self, arrays: Value, tile: Tile, source: View, target: View) -> None:
+    def render(self, arrays: Value, tile: Tile, source: View, target: View, result: View) -> None:
         """Write the pixels of a tile that are not blank. Those that are may be overwritten with anything."""
         job = self.job
         border = lang.call(job.stages.locate, uint64, self.record, arrays, self.scratch, *tile)
         run = Run(self.record, Staging.at(self.scratch), tile.rows, tile.pitch, self.channels, source, target)
         run.start(job.stages.blend)
         with when(border != 0):
-            run.start(job.stages.mend, job.fill + self.channel * job.fill_step, job.patch_pixels)
+            fill = select(job.is_transparent != 0, result.address, job.fill + self.channel * job.fill_step)
+            run.start(job.stages.mend, fill, job.patch_pixels)
 
     def fill(self, transfer: Value, blank: Value, size: Value, tile: Tile, target: View) -> None:
         job, zero = self.job, lang.lift(0)
@@ -110,7 +111,7 @@ def sample(record: Value, operands: Value, number: Value, scratch: Value) -> Non
         target, buffer = _corner(result, tile), task.buffer(2, job.result_size, tile)
         is_direct = (job.is_direct != 0) & (tile.width == tile.pitch)
         chosen = View(*(select(is_direct, *pair) for pair in zip(target, buffer, strict=True)))
-        task.render(arrays.address, tile, source, chosen)
+        task.render(arrays.address, tile, source, chosen, target)
         with when(~is_direct):
             for row in loop(tile.rows):
                 staging.inside[row] |= staging.border[row]
@@ -144,7 +145,7 @@ def pool(
             for x in loop(across.samples):
                 matrix[2], matrix[5] = across.first_position(x), down.first_position(y)
                 target = samples._replace(address=select(is_first.value, totals.address, samples.address))
-                task.render(arrays.address, tile, source, target)
+                task.render(arrays.address, tile, source, target, target)
                 task.fill(regions.transfer, job.blank, size, tile, target)
                 for index in loop(0, select(is_first.value, 0, count * working.size), vector.size):
                     old, new = (lang.load(view.address + index, vector) for view in (totals, samples))
