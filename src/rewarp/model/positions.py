@@ -36,6 +36,7 @@ class Matrix:
     perspective: bool
     adjustments: tuple[Adjustment, ...] = ()  # in order
     grain: int = 0  # if not 0, an affine position's term in x and its rest are each rounded to so many parts of a pixel
+    marks_horizon: bool = True  # whether a zero denominator must give NaN; a constant border makes do with infinity
 
     @property
     def is_exact(self) -> bool:
@@ -72,15 +73,20 @@ class Matrix:
     def along(
         self, rows: Sequence[Sequence[Value]], starts: Sequence[Value], x: Value, biases: Sequence[float]
     ) -> list[Value]:
-        """The rest of `at`."""
+        """The rest of `at`. An affine position is monotonic in each index, roundings included."""
         sums = [fma(row[0], x, start) for row, start in zip(rows, starts, strict=True)]
         if not self.perspective:
             return sums
-        denominator = select(sums[-1] == 0, math.nan, sums.pop())
+        denominator = sums.pop()
+        if self.marks_horizon:
+            denominator = select(denominator == 0, math.nan, denominator)
         if not any(biases):
             return [total / denominator for total in sums]
         reciprocal = 1 / denominator  # its error is far below the last place that a bias leaves
         return [fma(total, reciprocal, bias) for total, bias in zip(sums, biases, strict=True)]
+
+
+AFFINE = Matrix(False)
 
 
 @dataclass(frozen=True)
@@ -166,17 +172,18 @@ class Lattice(NamedTuple):
 Positions: TypeAlias = Matrix | Maps | Boxes
 
 
-def split_biased(position: Value, fraction: Type) -> tuple[Value, Value]:
-    """The int32 cell and the fraction of a float64 position plus `BIAS`. One out of range has a cell far outside."""
+def split_biased(position: Value, shift: Value, fraction: Type) -> tuple[Value, Value]:
+    """The int32 cell plus `shift`, and the fraction, of a position plus `BIAS`. Out of range, the cell is far off."""
     words = position.bitcast(uint32)
-    cell, low = words[1::2].bitcast(int32) - _BIAS_WORD, words[0::2]
+    cell, low = words[1::2].bitcast(int32) + lang.opaque(shift - _BIAS_WORD), words[0::2]
     if not fraction.is_float:
         return cell, (low >> 32 - FIXED_BITS).bitcast(int32)
     return cell, (low >> 1).bitcast(int32).to(fraction) * 2.0**-31
 
 
-def split(position: Value, centred: bool, cell_type: Type, fraction: Type) -> tuple[Value, Value]:
-    """The cell and the fraction of a position, or if `centred` of that plus a half. NaN has a cell far outside."""
+def split(position: Value, centred: bool, shift: Value, fraction: Type) -> tuple[Value, Value]:
+    """The cell plus `shift`, and the fraction, of a position, or if `centred` of that plus a half. NaN is far off."""
+    cell_type = shift.type
     if 64 in (cell_type.bits, fraction.bits):
         position = position.to(float64)
     if position.type.bits == 64:
@@ -185,9 +192,9 @@ def split(position: Value, centred: bool, cell_type: Type, fraction: Type) -> tu
     whole = floor(position)
     rest = position - whole
     if position.type.bits == 64:
-        cell = whole.to(cell_type)
+        cell = whole.to(cell_type) + shift
     else:
-        cell = (whole + _FLOAT32_BIAS).bitcast(int32) - _FLOAT32_BIAS_WORD
+        cell = (whole + _FLOAT32_BIAS).bitcast(int32) + lang.opaque(shift - _FLOAT32_BIAS_WORD)
     if centred:  # adding the half first would round some positions up to a tie
         cell, rest = cell + (rest >= 0.5).to(cell_type), rest + select(rest >= 0.5, lang.lift(-0.5, rest.type), 0.5)
     if fraction.is_float:

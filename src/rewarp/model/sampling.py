@@ -70,14 +70,8 @@ class Sampling(NamedTuple):
             return Arithmetic("vote", float32)
         if unchanged and isinstance(self.filter, Nearest):
             return Arithmetic("copy", float32)
-        if (
-            unchanged
-            and isinstance(self.filter, Linear)
-            and source.name == "uint8"
-            and self.holds_fill
-            and not self.rounding
-        ):
-            return Arithmetic("fixed", float32)
+        if unchanged and source.name == "uint8" and self.holds_fill and not self.rounding:
+            return Arithmetic("fixed" if isinstance(self.filter, Linear) else "mixed", float32)
         # A large zero point cancels most of a float32 sum's digits.
         exact = abs(self.offset) > 2**20 or (self.gain * 256**source.size > 2**20 and self.gain > 1)
         return Arithmetic("float", float64 if exact else formats.float_for(source, result))

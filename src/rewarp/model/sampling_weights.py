@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rewarp.lang import Value, fma, int32, int64, lift, maximum, rint, select
+from rewarp.lang import Value, fma, int32, int64, lift, maximum, rint, round_to_int32, select
 from rewarp.model.elementary import polynomial, sin_pi
 from rewarp.model.filters import Cubic, Filter, Lanczos, Linear, Mitchell, Spline
+
+PAIR_BITS = 14  # leaves room for weights up to 2
 
 
 def tap_count(filter: Filter) -> int:
@@ -26,9 +28,8 @@ def tap_weights(filter: Filter, fraction: Value) -> list[Value]:
             return [rest, fraction]
         case Cubic(a=a):
             both = fraction * rest
-            before, after = both * a * rest, both * a * fraction
-            bend = both * (rest - fraction)
-            return [before, rest + bend - after, fraction - bend - before, after]
+            before, after, slope = both * (a * rest), both * (a * fraction), rest - fraction
+            return [before, fma(both, slope, rest - after), fma(-both, slope, fraction - before), after]
         case Mitchell():
             outer, inner = (0, 0, -1 / 3, 7 / 18), (8 / 9, 0, -2, 7 / 6)
             return [
@@ -68,6 +69,12 @@ def _lanczos(lobes: int, fraction: Value, rest: Value) -> list[Value]:
     weights = sides[0][::-1] + sides[1]
     total = sum(weights[1:], weights[0])
     return [weight / total for weight in weights]
+
+
+def paired(weights: Sequence[Value]) -> list[Value]:
+    """Weights as integers of `PAIR_BITS` fractional bits, two neighbours in each 32-bit lane."""
+    whole = [round_to_int32(weight * 2**PAIR_BITS) for weight in weights]
+    return [first & 0xFFFF | second << 16 for first, second in zip(whole[0::2], whole[1::2], strict=True)]
 
 
 def vote(labels: Sequence[Value], weights: Sequence[Value]) -> Value:

@@ -1,112 +1,27 @@
-"""Stage 2 with float weights: sums of any filter, and the vote of labels.
+"""Stage 2 with staged weights: the sums of any filter, and the vote of labels.
 
-Sums run down the lines first and then across, in the same order under every arrangement, so that a channel's result
-does not depend on the layout.
+A sum runs in the same order under every arrangement, so that a channel's result does not depend on the layout.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
-from rewarp import lang, targets
+from rewarp import lang
 from rewarp.kernels.sampling.staging import Record, every
-from rewarp.kernels.sampling.taps import Blender, Combine, Run, collect, power_of_two, sweep, without_padding
-from rewarp.lang import Fields, Value, Variable, float64, fma, loop, select, when
+from rewarp.kernels.sampling.taps import Blender, Group, Run, rows
+from rewarp.kernels.sampling.window import Lanes, Window, in_order, widened
+from rewarp.lang import Array, Fields, Value, Variable, float32, float64, fma, int16, loop, select, when
 from rewarp.model import formats
-from rewarp.model.sampling_weights import vote
+from rewarp.model.sampling_weights import PAIR_BITS, vote
 
-_UNIT = 4  # lanes that shuffle cheaply among themselves
 _UNROLLED_LINES = 4
+_UNROLLED_LOADS = 16  # vectors, in all the parts of a group
 
-
-def _lanes(blender: Blender) -> int:
-    size = max(blender.arithmetic.working.size, blender.source.size)
-    return max(targets.current().width // size, _UNIT, blender.arrangement.channels)
-
-
-def _taps_per_load(blender: Blender) -> int:
-    arrangement = blender.arrangement
-    return min(power_of_two(blender.taps), _UNIT // arrangement.padded) if arrangement.adjacent else 1
-
-
-def float_shape(blender: Blender) -> tuple[int, int]:
-    """Pixels at a time, and the bytes that a load reads beyond a line of taps."""
-    arrangement, together = blender.arrangement, _taps_per_load(blender)
-    excess = -blender.taps % together * arrangement.channels + arrangement.padded - arrangement.channels
-    return _lanes(blender) // arrangement.padded, excess * blender.source.size
-
-
-class _Window:
-    """The taps and weights of a group of pixels.
-
-    A load fetches `together` neighbouring taps of one pixel, so as many vectors hold those taps of all the pixels.
-    """
-
-    def __init__(self, blender: Blender, run: Run, index: Value) -> None:
-        self.blender, self.run, self.index = blender, run, index
-        self.pixels, self.together = float_shape(blender)[0], _taps_per_load(blender)
-        self.padded = blender.arrangement.padded
-        in_unit = max(_UNIT // self.padded, 1)
-        self.members = [
-            [pixel for pixel in range(self.pixels) if pixel % in_unit * self.together // in_unit == vector]
-            for vector in range(self.together)
-        ]
-
-    def weight(self, axis: int, tap: int | Value) -> Value:
-        """With a lane for each pixel."""
-        working = self.blender.arithmetic.working
-        plane = self.run.staging.weights(axis * self.blender.taps + tap, working)
-        return lang.load(plane.at(self.index), working.vector(self.pixels))
-
-    def line_weight(self, z: int | Value, y: int | Value) -> Value:
-        return self.weight(1, y) if self.blender.rank == 2 else self.weight(1, y) * self.weight(2, z)
-
-    def for_channels(self, weight: Value) -> Value:
-        return lang.shuffle(weight, [pixel for pixel in range(self.pixels) for _ in range(self.padded)])
-
-    def for_loads(self, weight: Value) -> list[Value]:
-        """A weight spread like each vector from `load`."""
-        lanes = self.together * self.padded
-        spread = [lang.shuffle(weight, [pixel for pixel in pixels for _ in range(lanes)]) for pixels in self.members]
-        return spread * -(-self.blender.taps // self.together)
-
-    def load(self, line: Value, places: Sequence[Value]) -> list[Value]:
-        """The stored taps of one line."""
-        element, arrangement = self.blender.source, self.blender.arrangement
-        step = arrangement.channels * element.size if arrangement.adjacent else self.run.source.x
-        size, type = self.together * self.padded * element.size, formats.storage(element)
-        return [
-            collect([line + tap * step + places[pixel] for pixel in pixels], size).bitcast(type)
-            for tap in range(0, self.blender.taps, self.together)
-            for pixels in self.members
-        ]
-
-    def by_tap(self, vectors: list[Value]) -> list[Value]:
-        """From vectors as `load` gives them, one for each tap."""
-        blocks = range(0, len(vectors), self.together)
-        return [tap for start in blocks for tap in self._separate(vectors[start : start + self.together])][
-            : self.blender.taps
-        ]
-
-    def _separate(self, vectors: list[Value]) -> list[Value]:
-        if len(vectors) == 1:
-            return vectors
-        lanes = vectors[0].lanes
-        order = [unit + side + lane for unit in range(0, lanes, _UNIT) for side in (0, lanes) for lane in range(_UNIT)]
-        halves = []
-        for parity in (0, 1):
-            picks = [lane for lane in order if lane // self.padded % 2 == parity]
-            pairs = zip(vectors[0::2], vectors[1::2], strict=True)
-            halves.append(self._separate([lang.shuffle(first, picks, second) for first, second in pairs]))
-        return [tap for pair in zip(*halves, strict=True) for tap in pair]
-
-    def alpha_of(self, vector: Value) -> tuple[Value, Value]:
-        """Each pixel's alpha in all its lanes, and whether a lane is that alpha."""
-        last = self.blender.arrangement.channels - 1
-        picks = [lane - lane % self.padded + last for lane in range(vector.lanes)]
-        return lang.shuffle(vector, picks), lang.constant(
-            lang.boolean, *(pick == lane for lane, pick in enumerate(picks))
-        )
+Index = int | Value
+Terms = Callable[[list[Value], list[tuple[Index, Index]]], list[list[tuple[Value, Value]]]]
+"""For each of some lines, given their addresses and their (z, y), a weight and a vector for each running sum."""
 
 
 def _add_product(total: Value | None, weight: Value, tap: Value, careful: bool) -> Value:
@@ -116,42 +31,84 @@ def _add_product(total: Value | None, weight: Value, tap: Value, careful: bool) 
     return tap * weight if total is None else fma(tap, weight, total)
 
 
-def _sum_taps(window: _Window, lines: list[Value], read: Callable[[Value], list[Value]], careful: bool) -> Value:
-    """The weighted sum of what `read` gives for each line."""
-    blender, source = window.blender, window.run.source
-    if blender.taps == 1:
-        return read(lines[0])[0]
-    # Spreading the weights costs less than separating the taps of every line, unless the taps are only two.
-    is_deferred = window.together > 2
+def _sum_lines(window: Window, lines: list[Value], terms: Terms, count: int, careful: bool) -> list[Value]:
+    """`count` sums over the lines of a window. `lines` has them all, or only the first if they are many."""
+    blender, source = window.blender, window.group.run.source
+    totals: list[Value | None] = [None] * count
 
-    def add_line(totals: Sequence[Value | None], line: Value, z: int | Value, y: int | Value) -> list[Value]:
-        vectors, weight = read(line), window.line_weight(z, y)
-        if is_deferred:
-            weights = window.for_loads(weight)
-        else:
-            vectors, weights = window.by_tap(vectors), [window.for_channels(weight)] * blender.taps
+    def add(lines: list[Value], numbers: list[tuple[Index, Index]]) -> list[Value]:
+        for line in terms(lines, numbers):
+            totals[:] = sums = [_add_product(total, *term, careful) for total, term in zip(totals, line, strict=True)]
+        return sums
+
+    if len(lines) > 1 and not careful:
+        for first in range(0, len(lines), 2):
+            sums = add(
+                lines[first : first + 2], [divmod(number, blender.taps) for number in range(first, len(lines))][:2]
+            )
+        return sums
+    running = [Variable(lang.constant(blender.arithmetic.working.vector(window.lanes.count), -0.0)) for _ in totals]
+    for z in loop(blender.taps) if blender.rank == 3 else [lang.lift(0)]:
+        for y in range(blender.taps) if blender.taps <= _UNROLLED_LINES and not careful else loop(blender.taps):
+            totals[:] = [total.value for total in running]
+            for total, new in zip(running, add([lines[0] + z * source.z + y * source.y], [(z, y)]), strict=True):
+                total.value = new
+    return [total.value for total in running]
+
+
+def _sum_mixed(window: Window, lines: list[Value]) -> Value:
+    across = [window.for_taps(window.weight(0, pair)).bitcast(int16) for pair in range(window.blender.taps // 2)]
+
+    def terms(lines: list[Value], numbers: list[tuple[Index, Index]]) -> list[list[tuple[Value, Value]]]:
+        sums = []
+        for vectors, number in zip(window.load(lines), numbers, strict=True):
+            (first, weights), *others = zip(window.pairs(vectors), across, strict=True)
+            total = lang.dot(first, weights)
+            for pair, weights in others:
+                total = lang.dot_add(pair, weights, total)
+            sums.append([(window.for_taps(window.line_weight(*number)), total.to(float32))])
+        return sums
+
+    return _sum_lines(window, lines, terms, 1, False)[0] * 2.0**-PAIR_BITS
+
+
+def _sum_floats(window: Window, lines: list[Value], to_alpha: Value | None, careful: bool) -> Value:
+    """Down the lines first, then across. With `to_alpha`, the bytes to a planar alpha, taps are premultiplied."""
+    blender, lanes, working = window.blender, window.lanes, window.blender.arithmetic.working
+    # Spreading the weights costs less than separating the taps of every line, unless the taps are only two.
+    is_deferred = lanes.together > 2 and lanes.word_taps == 1
+
+    def read(lines: list[Value]) -> list[list[Value]]:
         return [
-            _add_product(*term, careful) for term in zip(totals or [None] * len(vectors), weights, vectors, strict=True)
+            [
+                tap.to(working)
+                for tap in ([widened(vector, blender) for vector in vectors] if is_deferred else window.taps(vectors))
+            ]
+            for vectors in window.load(lines)
         ]
 
-    count = blender.taps ** (blender.rank - 1)
-    if count == len(lines) and not (careful and count > 2):
-        sums: list[Value] = []
-        for number, line in enumerate(lines):
-            sums = add_line(sums, line, *divmod(number, blender.taps))
-    else:
-        vectors = -(-blender.taps // window.together) * window.together if is_deferred else blender.taps
-        zero = lang.constant(blender.arithmetic.working.vector(_lanes(blender)), -0.0)
-        running = [Variable(zero) for _ in range(vectors)]
-        for z in loop(blender.taps) if blender.rank == 3 else [lang.lift(0)]:
-            for y in range(blender.taps) if blender.taps <= _UNROLLED_LINES and not careful else loop(blender.taps):
-                line = lines[0] + z * source.z + y * source.y
-                for total, new in zip(running, add_line([total.value for total in running], line, z, y), strict=True):
-                    total.value = new
-        sums = [total.value for total in running]
-    result = None
-    for tap, column in enumerate(window.by_tap(sums) if is_deferred else sums):
-        result = _add_product(result, window.for_channels(window.weight(0, tap)), column, careful)
+    def premultiplied(line: Value, colours: list[Value]) -> Iterator[Value]:
+        if blender.arrangement.kind == "planes" and to_alpha is not None:
+            alphas = [(alpha, to_alpha == 0) for alpha in read([line + to_alpha])[0]]
+        else:
+            alphas = [window.alpha_of(colour) for colour in colours]
+        for colour, (alpha, is_alpha) in zip(colours, alphas, strict=True):
+            yield select(is_alpha, colour, colour * alpha)
+
+    def terms(lines: list[Value], numbers: list[tuple[Index, Index]]) -> list[list[tuple[Value, Value]]]:
+        products = []
+        for line, taps, number in zip(lines, read(lines), numbers, strict=True):
+            weight = window.line_weight(*number)
+            weights = window.for_loads(weight) if is_deferred else [window.for_taps(weight)] * len(taps)
+            products.append(list(zip(weights, taps if to_alpha is None else premultiplied(line, taps), strict=True)))
+        return products
+
+    if blender.taps == 1:
+        return read(lines)[0][0]
+    count = -(-blender.taps // lanes.together) * lanes.together if is_deferred else blender.taps
+    sums, result = _sum_lines(window, lines, terms, count, careful), None
+    for tap, column in enumerate(window.by_word(sums) if is_deferred else sums):
+        result = _add_product(result, window.for_taps(window.weight(0, tap)), column, careful)
     assert result is not None
     return result
 
@@ -162,96 +119,93 @@ def _lines(blender: Blender, run: Run) -> list[Value]:
     return run.lines(blender.rank, blender.taps if is_small else 1)
 
 
-def _finish(blender: Blender, job: Fields) -> Callable[[Value], list[Value]]:
-    """What rescales and rounds a result."""
-    gain, offset = job.gain, job.offset
+def _each_part(group: Group, blend: Callable[[Window], Value], unrolled: bool) -> list[Value]:
+    count = Lanes(group.blender).parts
+    if unrolled or count == 1:
+        return [blend(Window(group, part)) for part in range(count)]
+    memory = lang.allocate(count * 256)
+    for part in loop(count):
+        value = blend(Window(group, part))
+        Array(memory, value.type)[part] = value
+    return [Array(memory, value.type)[part] for part in range(count)]
 
-    def finish(value: Value) -> list[Value]:
-        if blender.rescales:
-            value = fma(value, gain.to(value.type).repeat(value.lanes), offset.to(value.type).repeat(value.lanes))
-        return [without_padding(formats.narrow(value, blender.result, blender.rounding), blender.arrangement)]
 
-    return finish
+def _stored(blender: Blender, job: Fields, values: list[Value]) -> Sequence[Value]:
+    """Rescale and round the parts of a group."""
+    result, type = blender.result, formats.storage(blender.result)
+    if blender.rescales:
+        values = [fma(value, job.gain.to(value.type), job.offset.to(value.type)) for value in values]
+    is_bounded = formats.is_integer(blender.source) and not (
+        blender.rescales or blender.unpremultiplies or blender.rounding
+    )
+    if not (is_bounded and formats.is_integer(result) and values[0].type.bits == 32 and not result.swapped):
+        return in_order([formats.narrow(value, result, blender.rounding) for value in values], Lanes(blender))
+    parts = [lang.round_to_int32(value) for value in values]
+    while len(parts) > 1 and parts[0].type.bits > type.bits:
+        half = type if parts[0].type.bits == 2 * type.bits else int16
+        parts = [lang.narrow(first, second, half) for first, second in zip(parts[0::2], parts[1::2], strict=True)]
+    parts = [part if part.type.scalar == type else lang.clamp(part, *type.limits).to(type) for part in parts]
+    return in_order(parts, Lanes(blender))
 
 
 def sums(blender: Blender, *arguments: Value) -> None:
-    run = Run.of(*arguments)
-    element, working = blender.source, blender.arithmetic.working
-    finish, is_planar = _finish(blender, Fields(run.record, Record)), blender.arrangement.kind == "planes"
+    run, lanes = Run.of(*arguments), Lanes(blender)
     alpha_plane = run.source.address + (run.channels - 1) * run.source.channel
+    is_planar = blender.arrangement.kind == "planes"
+    is_small = lanes.parts * lanes.words * blender.taps ** (blender.rank - 1) <= _UNROLLED_LOADS
 
-    def prepare(index: Value) -> Combine:
-        window = _Window(blender, run, index)
+    def blend(window: Window, lines: list[Value], careful: bool) -> Value:
+        if blender.arithmetic.rule == "mixed":
+            return _sum_mixed(window, lines)
+        to_alpha = lang.address_of(alpha_plane) - lang.address_of(lines[0])
+        value = _sum_floats(window, lines, to_alpha if blender.premultiplies else None, careful)
+        if not blender.unpremultiplies:
+            return value
+        if is_planar:
+            alpha, is_alpha = _sum_floats(window, [line + to_alpha for line in lines], None, careful), to_alpha == 0
+        else:
+            alpha, is_alpha = window.alpha_of(value)
+        return select(is_alpha, value, formats.unpremultiply([value, alpha])[0])
 
-        def combine(lines: list[Value], places: list[Value]) -> list[Value]:
-            to_alpha = lang.address_of(alpha_plane) - lang.address_of(lines[0]) if is_planar else lang.lift(0)
+    # Zero times a tap that is not finite makes NaN. That is rare, so a row is only redone once it has happened.
+    checksum = Variable(lang.constant(blender.arithmetic.working.vector(lanes.count), 0))
+    is_checked = not formats.is_integer(blender.source) and blender.taps > 1
 
-            def read(line: Value) -> list[Value]:
-                return [formats.widen(stored, element, working) for stored in window.load(line, places)]
+    def combine(group: Group, lines: list[Value], careful: bool = False) -> Sequence[Value]:
+        values = _each_part(group, lambda window: blend(window, lines, careful), is_small and not careful)
+        if is_checked and not careful:
+            checksum.value += sum(values[1:], values[0])
+        return _stored(blender, Fields(run.record, Record), values)
 
-            def read_premultiplied(line: Value) -> list[Value]:
-                colours = read(line)
-                alphas = (
-                    [(alpha, to_alpha == 0) for alpha in read(line + to_alpha)]
-                    if is_planar
-                    else map(window.alpha_of, colours)
-                )
-                return [
-                    select(is_alpha, colour, colour * alpha)
-                    for colour, (alpha, is_alpha) in zip(colours, alphas, strict=True)
-                ]
-
-            def total(lines: list[Value], read: Callable[[Value], list[Value]]) -> Value:
-                result = Variable(_sum_taps(window, lines, read, careful=False))
-                if not formats.is_integer(element) and blender.taps > 1:
-                    with when(lang.any_lane(result.value != result.value), likely=False):
-                        result.value = _sum_taps(window, lines, read, careful=True)
-                return result.value
-
-            value = total(lines, read_premultiplied if blender.premultiplies else read)
-            if blender.unpremultiplies:
-                alpha, is_alpha = (
-                    (total([line + to_alpha for line in lines], read), to_alpha == 0)
-                    if is_planar
-                    else window.alpha_of(value)
-                )
-                value = select(is_alpha, value, formats.unpremultiply([value, alpha])[0])
-            return finish(value)
-
-        return combine
-
-    sweep(blender, run, float_shape(blender)[0], _lines(blender, run), prepare)
+    for row in rows(blender, run, lanes.pixels, _lines(blender, run)):
+        row.blend(combine)
+        if is_checked:
+            with when(lang.any_lane(checksum.value != checksum.value), likely=False):
+                row.blend(functools.partial(combine, careful=True))
+            checksum.value = 0
 
 
 def labels(blender: Blender, *arguments: Value) -> None:
-    run, element = Run.of(*arguments), blender.source
-    finish = _finish(blender, Fields(run.record, Record))
+    run, lanes, element = Run.of(*arguments), Lanes(blender), blender.source
 
-    def prepare(index: Value) -> Combine:
-        window = _Window(blender, run, index)
-
-        def combine(lines: list[Value], places: list[Value]) -> list[Value]:
-            type = formats.storage(element)
-            wide = type if type.bits >= 32 else lang.int32
-            loaded = [
-                [formats.in_native_order(stored, element).to(wide) for stored in window.load(line, places)]
-                for line in lines
+    def elect(window: Window, lines: list[Value]) -> Value:
+        taps = [tap for vectors in window.load(lines) for tap in window.taps(vectors)]
+        winner = Variable(taps[0])
+        with when(~lang.all_lanes(every([tap == taps[0] for tap in taps[1:]]))):
+            weights = [
+                window.line_weight(*divmod(line, 2)) * window.weight(0, tap)
+                for line in range(len(lines))
+                for tap in (0, 1)
             ]
-            taps = [tap for vectors in loaded for tap in window.by_tap(vectors)]
-            winner = Variable(taps[0])
-            with when(~lang.all_lanes(every([tap == taps[0] for tap in taps[1:]]))):
-                weights = [
-                    window.line_weight(*divmod(line, 2)) * window.weight(0, tap)
-                    for line in range(len(lines))
-                    for tap in (0, 1)
-                ]
-                winner.value = vote(taps, [window.for_channels(weight) for weight in weights])
-            if blender.rescales or blender.result.name != element.name:
-                return finish(winner.value.to(float64))
-            return [
-                without_padding(formats.in_native_order(winner.value.to(type), blender.result), blender.arrangement)
-            ]
+            winner.value = vote(taps, [window.for_taps(weight) for weight in weights])
+        return winner.value
 
-        return combine
+    def combine(group: Group, lines: list[Value]) -> Sequence[Value]:
+        winners = _each_part(group, lambda window: elect(window, lines), False)
+        if blender.rescales or blender.result.name != element.name:
+            return _stored(blender, Fields(run.record, Record), [winner.to(float64) for winner in winners])
+        type = formats.storage(element)
+        return in_order([formats.in_native_order(winner.to(type), blender.result) for winner in winners], lanes)
 
-    sweep(blender, run, float_shape(blender)[0], _lines(blender, run), prepare)
+    for row in rows(blender, run, lanes.pixels, _lines(blender, run)):
+        row.blend(combine)

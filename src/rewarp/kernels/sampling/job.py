@@ -10,7 +10,7 @@ import numpy as np
 
 from rewarp import arrays, lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, taps, tiles, transfer
+from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, taps, tiles, transfer, weigh, window
 from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import (
     PATCH_PIXELS,
@@ -47,8 +47,9 @@ class _Blend(NamedTuple):
 _BLENDS = {
     "copy": _Blend(blend_bytes.copy, blend_bytes.copy_shape),
     "fixed": _Blend(blend_bytes.fixed, blend_bytes.fixed_shape),
-    "float": _Blend(blend.sums, blend.float_shape),
-    "vote": _Blend(blend.labels, blend.float_shape),
+    "mixed": _Blend(blend.sums, window.shape),
+    "float": _Blend(blend.sums, window.shape),
+    "vote": _Blend(blend.labels, window.shape),
 }
 
 
@@ -93,9 +94,11 @@ def _element(working: lang.Type) -> Element:
 def _locator(problem: Sampling, blender: Blender, interleaved: bool) -> locate.Locator:
     rule, working = blender.arithmetic
     positions = Matrix(False) if isinstance(problem.positions, Boxes) else problem.positions
+    if positions == Matrix(True) and set(problem.borders) == {"constant"}:
+        positions = Matrix(True, marks_horizon=False)
     is_short = max(problem.full_size) <= SHORT_AXIS
     is_plain = isinstance(positions, Maps) and positions.is_plain
-    drops_taps = rule == "float" and not any(problem.fill) and not problem.transparent
+    drops_taps = rule in ("float", "mixed") and not any(problem.fill) and not problem.transparent
     slides = [
         length >= blender.taps and (border == "edge" or (border == "constant" and drops_taps and blender.taps > 1))
         for border, length in zip(problem.borders, problem.source.size, strict=True)
@@ -111,6 +114,16 @@ def _locator(problem: Sampling, blender: Blender, interleaved: bool) -> locate.L
         blender.offset,
         int32 if rule == "fixed" else working,
     )
+
+
+def _weigher(locator: locate.Locator, blender: Blender, axis: int) -> int:
+    if blender.taps <= 2 or axis >= blender.rank:
+        return 0
+    pairs, sliding = (
+        blender.arithmetic.rule == "mixed" and axis == 0,
+        locator.borders[axis] if locator.slides[axis] else None,
+    )
+    return targets.compiled(weigh.weigh, weigh.PARAMETERS, locator.filter, locator.fraction, pairs, sliding)
 
 
 def _axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
@@ -196,6 +209,7 @@ def job(problem: Sampling) -> targets.Job:
     )
     stages = Stages(
         targets.compiled(locate.locate, locate.PARAMETERS, locator),
+        (_weigher(locator, blender, 0), _weigher(locator, blender, 1), _weigher(locator, blender, 2)),
         targets.compiled(body, taps.PARAMETERS, blender),
         targets.compiled(body, taps.PARAMETERS, patch_blender),
         targets.compiled(mend.mend, mend.PARAMETERS, mender),
@@ -295,6 +309,7 @@ def explain(problem: Sampling) -> str:
     arithmetic = {
         "copy": "none, bytes are copied",
         "fixed": "16-bit fixed point",
+        "mixed": "14-bit integer weights, then float32",
         "vote": "a vote with integer weights",
     }
     lanes = {"planes": "pixels of one channel", "pixels": "packed pixels", "channels": "channels"}

@@ -6,11 +6,25 @@ import functools
 from typing import NamedTuple
 
 from rewarp import lang, targets
-from rewarp.kernels.sampling.sources import Source, open_rows
-from rewarp.kernels.sampling.staging import TILE, Record, Staging, Tile, every, low_bits, some
+from rewarp.kernels.sampling.sources import Source, open_rows, read_matrix
+from rewarp.kernels.sampling.staging import (
+    BLANK,
+    BORDER,
+    INSIDE,
+    TILE,
+    TILE_ROWS,
+    Record,
+    Staging,
+    Tile,
+    every,
+    low_bits,
+    some,
+)
+from rewarp.kernels.sampling.weigh import slide
 from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int32, loop, pointer, select, uint64, when
 from rewarp.model import borders, positions
 from rewarp.model.filters import Filter
+from rewarp.model.positions import AFFINE
 from rewarp.model.sampling_weights import tap_count, tap_weights
 
 PARAMETERS = (pointer, pointer, pointer, *TILE)
@@ -36,42 +50,47 @@ class _Axis:
         self.border, self.slides = locator.borders[number], locator.slides[number]
         self.taps = tap_count(locator.filter)
         self.bias = _bias(locator)
-        self.shift = self.spread(self.fields.margin - self.fields.origin - (self.taps - 1) // 2)
-        self.stride = self.fields.stride.to(locator.offset).repeat(lanes)
-        # The quick test leaves to the careful one what wide loads or the limits of a position might rule out.
+        fields, taps = self.fields, self.taps
+        self.stride = fields.stride.to(locator.offset).repeat(lanes)
+        self.shift = (fields.margin - fields.origin - (taps - 1) // 2).to(locator.cell).repeat(lanes)
+        self.start, self.length = self.spread(-fields.origin), self.spread(fields.length)
+        self.last = self.spread(fields.held - taps)
+        self.touching = self.spread(1 - taps - fields.origin), self.spread(fields.length - 1 - fields.origin)
+        # The quick test leaves to the careful one what wide loads or the reach of a position might rule out.
         slack = job.slack if number == 0 else 0
-        guard = lang.lift(0) if not locator.has_reach else self.fields.margin + self.taps % 2
-        self.quick_start = self.spread(guard)
-        self.quick_count = self.spread(lang.maximum(self.fields.held - self.taps + 1 - slack - 2 * guard, 0))
+        guard = fields.margin + taps % 2 if locator.has_reach else lang.lift(0)
+        count, lowest = lang.maximum(fields.held - taps + 1 - slack - 2 * guard, 0), locator.cell.limits[0]
+        self.quick = self.spread(lowest - guard), self.spread(lowest + count)
 
     def spread(self, number: Value) -> Value:
-        return number.to(self.locator.cell).repeat(self.lanes)
+        """A number in every lane, computed here and not again in a loop."""
+        return lang.opaque(number.to(self.locator.cell).repeat(self.lanes))
 
     def split(self, position: Value) -> tuple[Value, Value]:
-        locator = self.locator
-        if locator.is_biased:
-            cell, fraction = positions.split_biased(lang.shuffle(position, _order(self.lanes)), locator.fraction)
-        else:
-            cell, fraction = positions.split(position, self.taps % 2 == 1, locator.cell, locator.fraction)
-        return cell + self.shift, fraction
+        if self.locator.is_biased:
+            return positions.split_biased(self.natural(lang.opaque(position)), self.shift, self.locator.fraction)
+        return positions.split(position, self.taps % 2 == 1, self.shift, self.locator.fraction)
 
     def natural(self, value: Value) -> Value:
         """Something computed from a position, in the order of the pixels."""
         return lang.shuffle(value, _order(self.lanes)) if self.locator.is_biased else value
 
     def is_quick(self, first: Value) -> Value:
-        if self.locator.has_reach:
-            first -= self.quick_start
-        return _below(first, self.quick_count)
+        """One comparison tests both ends of a range that starts at the lowest integer."""
+        return first + self.quick[0] < self.quick[1]
 
-    def is_inside(self, first: Value) -> Value:
-        return _below(first, self.spread(lang.maximum(self.fields.held - self.taps + 1, 0)))
+    def overhangs(self, first: Value) -> Value:
+        return (first < 0) | (first > self.last)
 
     def misses(self, first: Value) -> Value:
         """Whether no tap lies in the image."""
-        return ~_below(
-            first + self.spread(self.fields.origin + self.taps - 1), self.spread(self.fields.length + self.taps - 1)
-        )
+        return (first < self.touching[0]) | (first > self.touching[1])
+
+    def ends(self, type: Type) -> list[Value]:
+        """Two positions that are a whole window outside the image. float32 holds them if the axis is short."""
+        margin = self.fields.margin
+        ends = (-margin - self.taps - 1, self.fields.length - margin + self.taps)
+        return [(end.to(float64) + self.bias).to(type) for end in ends]
 
     def is_beyond_reach(self, position: Value) -> Value:
         low, high = ((limit + self.bias).to(position.type) for limit in (self.fields.low, self.fields.high))
@@ -81,55 +100,45 @@ class _Axis:
         """A window with the same result that is inside the image, if there is one, and else close to it."""
         if self.border == "constant":
             return first, fraction
-        length, origin = self.fields.length, self.spread(self.fields.origin)
         if self.border == "edge":
-            # Both ends are a whole window outside the image, and float32 holds them, as it holds any short axis.
             position = position if self.locator.cell == int32 else position.to(float64)
-            ends = (-self.fields.margin - self.taps, length - self.fields.margin + self.taps)
-            return self.split(lang.clamp(position, *((end.to(float64) + self.bias).to(position.type) for end in ends)))
+            return self.split(lang.clamp(position, *self.ends(position.type)))
 
-        near, near_fraction = Variable(first), Variable(fraction)
-        is_far = ~_below(first + origin + self.spread(length), self.spread(3 * length))
+        near, near_fraction, length = Variable(first - self.start), Variable(fraction), self.length
+        is_far = (near.value < -length) | (near.value > length + length)
         with when(lang.any_lane(is_far), likely=False):
-            period = borders.period(self.border, length).to(float64).repeat(self.lanes)
+            period = borders.period(self.border, self.fields.length).to(float64).repeat(self.lanes)
             reduced, reduced_fraction = self.split(borders.modulo(position.to(float64) - self.bias, period) + self.bias)
-            near.value, near_fraction.value = select(is_far, reduced, first), select(is_far, reduced_fraction, fraction)
-        first, fraction, length = near.value + origin, near_fraction.value, self.spread(length)
+            near.value = select(is_far, reduced - self.start, near.value)
+            near_fraction.value = select(is_far, reduced_fraction, fraction)
+        first, fraction = near.value, near_fraction.value
         middle = first + (self.taps - 1) // 2
         before, after = middle < 0, middle >= length
         if self.border == "wrap":
-            return first + select(before, length, 0) - select(after, length, 0) - origin, fraction
-        mirror = select(after, 2 * length - 1, -1) + (self.border == "reflect") * select(
-            after, self.spread(lang.lift(-1)), 1
-        )
+            return first + select(before, length, 0) - select(after, length, 0) + self.start, fraction
+        is_reflect = self.border == "reflect"
+        mirror = select(after, length + length - (self.taps + is_reflect), is_reflect - self.taps)
         return (
-            select(before | after, mirror - (self.taps - 1) - first, first) - origin,
+            select(before | after, mirror - first, first) + self.start,
             select(before | after, positions.whole_fraction(fraction.type) - fraction, fraction),
         )
 
-    def slid(self, first: Value) -> Value:
-        return lang.clamp(first, 0, self.spread(self.fields.held - self.taps)) if self.slides else first
-
-    def weights(self, fraction: Value) -> list[Value]:
+    def staged(self, fraction: Value, distance: Value | None) -> list[Value]:
+        """The weights of a window that may have slid, or for a long filter what `weigh` makes them of."""
         if self.taps == 1:
             return []
-        return tap_weights(self.locator.filter, fraction) if fraction.type.is_float else [fraction]
-
-    def slide(self, weights: list[Value], distance: Value) -> list[Value]:
-        """The weights of a window that has moved `distance` taps: an edge tap takes those of the taps beyond it."""
-        distance = lang.clamp(distance, -self.taps, self.taps).to(int32)
-        if len(weights) == 1:
-            whole = positions.whole_fraction(weights[0].type)
-            return [select(distance > 0, 0, select(distance < 0, whole, weights[0]))]
-        current = [Variable(weight) for weight in weights]
-        for step in loop(lang.constant(int32, self.taps - (self.border == "edge"))):
-            old, zero = [weight.value for weight in current], lang.lift(0, weights[0].type)
-            forward, backward = [*old[1:], zero], [zero, *old[:-1]]
-            if self.border == "edge":
-                forward[0], backward[-1] = old[0] + old[1], old[-1] + old[-2]
-            for weight, ahead, behind in zip(current, forward, backward, strict=True):
-                weight.value = select(distance > step, ahead, select(distance < -step, behind, weight.value))
-        return [weight.value for weight in current]
+        if self.taps > 2:
+            whole = Type("int", fraction.type.bits, self.lanes)
+            slid = (
+                lang.constant(whole, 0) if distance is None else lang.clamp(distance, -self.taps, self.taps).to(whole)
+            )
+            return [fraction, slid] if self.slides else [fraction]
+        if fraction.type.is_float:
+            weights = tap_weights(self.locator.filter, fraction)
+            return weights if distance is None else slide(weights, distance, self.border)
+        if distance is None:
+            return [fraction]
+        return [select(distance > 0, 0, select(distance < 0, positions.whole_fraction(fraction.type), fraction))]
 
 
 def _bias(locator: Locator) -> float:
@@ -143,86 +152,133 @@ def _order(lanes: int) -> list[int]:
     return [pixels.index(pixel) for pixel in range(lanes)]
 
 
-def _below(value: Value, count: Value) -> Value:
-    """Whether `0 <= value < count`, as one signed comparison."""
-    lowest = value.type.limits[0]
-    return value + lowest < count + lowest
-
-
 def locate(locator: Locator, record: Value, arrays: Value, scratch: Value, *corners: Value) -> Value:
-    """Stage a tile, given the addresses of its maps or its matrix. Return the union of its border masks."""
+    """Stage a tile, given the addresses of its maps or its matrix. Return the kinds of pixel that it has."""
     job, tile, staging = Fields(record, Record), Tile(*corners), Staging.at(scratch)
-    lanes = targets.current().width // 4
-    axes = [_Axis(locator, job, number, lanes) for number in range(locator.source.rank)]
+    lanes, source, addresses = targets.current().width // 4, locator.source, Array(arrays, pointer)
+    stager = _Stager(locator, job, [_Axis(locator, job, number, lanes) for number in range(source.rank)], staging)
     order = sorted(range(lanes), key=_order(lanes).__getitem__) if locator.is_biased else list(range(lanes))
-    open_row = open_rows(locator.source, job, Array(arrays, pointer), tile, order, _bias(locator))
     left = (tile.x + job.origin[0]).to(float64) + lang.constant(float64, *order)
-    valid, any_border = low_bits(tile.width), Variable(0, uint64)
+    valid, kinds = low_bits(tile.width), Variable(0)
+    if source.positions == AFFINE:
+        kinds.value = _locate_uniform(stager, read_matrix(AFFINE, source.rank, addresses[0]), tile, left)
 
-    for row in loop(tile.rows):
+    open_row = open_rows(source, job, addresses, tile, order, _bias(locator))
+    for row in loop(select(kinds.value == 0, tile.rows, 0)):
         positions_at, x = open_row(row), Variable(left)
         staging.blank[row] = staging.border[row] = 0
         for column in loop(0, tile.pitch, lanes):
-            _stage(locator, job, axes, staging, positions_at(column, x.value), row, column, row * tile.pitch + column)
+            stager.store(positions_at(column, x.value), row, column, row * tile.pitch + column)
             x.value += lanes
-        staging.blank[row] &= valid
-        staging.border[row] &= valid
-        staging.inside[row] = valid & ~(staging.blank[row] | staging.border[row])
-        any_border.value |= staging.border[row]
-    return any_border.value
+        blank, border = staging.blank[row] & valid, staging.border[row] & valid
+        inside = valid & ~(blank | border)
+        for masks, mask, kind in (
+            (staging.inside, inside, INSIDE),
+            (staging.blank, blank, BLANK),
+            (staging.border, border, BORDER),
+        ):
+            masks[row] = mask
+            kinds.value |= select(mask != 0, kind, 0)
+    return kinds.value
 
 
-def _stage(
-    locator: Locator,
-    job: Fields,
-    axes: list[_Axis],
-    staging: Staging,
-    places: list[Value],
-    row: Value,
-    column: Value,
-    index: Value,
-) -> None:
-    """Stage one vector of pixels. A pixel's bits must not depend on which branch its neighbours make it take."""
-    lanes = places[0].lanes
+def _locate_uniform(stager: _Stager, matrix: list[list[Value]], tile: Tile, left: Value) -> Value:
+    """Stage an affine tile whose corners show that its pixels are all of one kind, and return that kind, or else 0."""
+    job, staging, lanes, rank = stager.job, stager.staging, left.lanes, len(matrix)
+    x, y, z = ((start + job.origin[axis]).to(float64) for axis, start in enumerate(tile[:3]))
+    right, down = (lang.constant(float64, *(lane >> bit & 1 for lane in range(lanes))) for bit in (0, 1))
+    corners = [x + right * (tile.pitch - 1).to(float64), y + down * (tile.rows - 1).to(float64), z]
+    biases = [_bias(stager.locator)] * rank
+    extremes = AFFINE.at(matrix, corners[:rank], biases)
+    is_inside, is_blank = stager.are_quick(stager.split(extremes)[0]), stager.are_far(extremes)
+    starts, valid = Array(lang.allocate(8 * rank * TILE_ROWS), float64), low_bits(tile.width)
+    for row in loop(select(is_inside | is_blank, tile.rows, 0)):
+        staging.inside[row], staging.blank[row] = select(is_inside, valid, 0), select(is_inside, 0, valid)
+        staging.border[row] = 0
+        for axis, start in enumerate(AFFINE.starts(matrix, [y + row.to(float64), z][: rank - 1], biases)):
+            starts[row * rank + axis] = start
+    slopes = [[line[0].repeat(lanes)] for line in matrix]
+    for column in loop(0, select(is_inside, tile.pitch, 0), lanes):
+        across = left + column.to(float64)
+        for row in loop(tile.rows):
+            places = AFFINE.along(slopes, [starts[row * rank + axis] for axis in range(rank)], across, biases)
+            stager.store_quick(row * tile.pitch + column, *stager.split(places))
+    return select(is_inside, INSIDE, select(is_blank, BLANK, 0))
 
-    def offset_of(firsts: list[Value]) -> Value:
-        terms = [first.to(locator.offset) * axis.stride for axis, first in zip(axes, firsts, strict=True)]
+
+class _Stager(NamedTuple):
+    """Stages vectors of pixels. A pixel's bits must not depend on which branch its neighbours make it take."""
+
+    locator: Locator
+    job: Fields
+    axes: list[_Axis]
+    staging: Staging
+
+    def split(self, places: list[Value]) -> tuple[list[Value], list[Value]]:
+        parts = [axis.split(place) for axis, place in zip(self.axes, places, strict=True)]
+        return [first for first, _ in parts], [fraction for _, fraction in parts]
+
+    def are_quick(self, firsts: list[Value]) -> Value:
+        return lang.all_lanes(every([axis.is_quick(first) for axis, first in zip(self.axes, firsts, strict=True)]))
+
+    def are_far(self, places: list[Value]) -> Value:
+        """Whether all are blank for lying beyond the same end of an axis."""
+        sides = [lang.constant(lang.boolean, 0)]
+        for axis, place in zip(self.axes, places, strict=True):
+            if axis.border == "constant" or self.locator.has_reach:
+                low, high = axis.ends(float64)
+                sides += lang.all_lanes(place < low), lang.all_lanes(place > high)
+        return some(sides)
+
+    def offset_of(self, firsts: list[Value]) -> Value:
+        terms = [first.to(self.locator.offset) * axis.stride for axis, first in zip(self.axes, firsts, strict=True)]
         return sum(terms[1:], terms[0])
 
-    def mark(masks: Array, pixels: Value) -> None:
-        masks[row] |= lang.mask_bits(pixels).to(uint64) << column.to(uint64)
+    def store_weights(self, index: Value, number: int, fraction: Value, distance: Value | None) -> None:
+        axis, type = self.axes[number], self.locator.fraction
+        for plane, value in enumerate(axis.staged(fraction, distance), number * axis.taps if type.is_float else number):
+            lang.store(self.staging.weights(plane, type).at(index), value)
 
-    def store_weights(number: int, weights: list[Value]) -> None:
-        for tap, weight in enumerate(weights):
-            lang.store(staging.weights(number * len(weights) + tap, locator.fraction).at(index), weight)
+    def store_quick(self, index: Value, firsts: list[Value], fractions: list[Value]) -> None:
+        lang.store(self.staging.offsets(self.locator.offset).at(index), self.offset_of(firsts))
+        for number, fraction in enumerate(fractions):
+            self.store_weights(index, number, fraction, None)
 
-    offsets = staging.offsets(locator.offset).at(index)
-    firsts, fractions = zip(*(axis.split(place) for axis, place in zip(axes, places, strict=True)), strict=True)
-    with when(lang.all_lanes(every([axis.is_quick(first) for axis, first in zip(axes, firsts, strict=True)]))):
-        lang.store(offsets, offset_of(list(firsts)))
-        for number, (axis, fraction) in enumerate(zip(axes, fractions, strict=True)):
-            store_weights(number, axis.weights(fraction))
-    with lang.otherwise():
-        blank = some([_is_blank(*items) for items in zip(axes, places, firsts, strict=True)])
-        mark(staging.blank, blank)
-        safe = job.safe_offset.to(locator.offset).repeat(lanes)
-        lang.store(offsets, safe)
-        with when(~lang.all_lanes(blank)):
-            moved = []
-            for number, axis in enumerate(axes):
-                first, fraction = axis.bring_near(places[number], firsts[number], fractions[number])
-                weights = axis.weights(fraction)
-                moved.append(axis.slid(first))
-                store_weights(number, weights)
-                if axis.slides and weights:
-                    with when(lang.any_lane(moved[-1] != first)):
-                        store_weights(number, axis.slide(weights, moved[-1] - first))
-                lang.store(staging.first_taps(number, locator.cell).at(index), moved[-1])
-            offset = offset_of(moved)
-            inside = every([axis.is_inside(first) for axis, first in zip(axes, moved, strict=True)])
-            inside &= (offset <= job.last_offset.to(locator.offset)) & ~blank
-            lang.store(offsets, select(inside, offset, safe))
-            mark(staging.border, ~(inside | blank))
+    def store(self, places: list[Value], row: Value, column: Value, index: Value) -> None:
+        locator, job, axes, staging = self
+
+        def mark(masks: Array, pixels: Value) -> None:
+            masks[row] |= lang.mask_bits(pixels).to(uint64) << column.to(uint64)
+
+        firsts, fractions = self.split(places)
+        with when(self.are_quick(firsts), likely=True):
+            self.store_quick(index, firsts, fractions)
+        with lang.otherwise():
+            blank = some([_is_blank(*items) for items in zip(axes, places, firsts, strict=True)])
+            mark(staging.blank, blank)
+            offsets, safe = (
+                staging.offsets(locator.offset).at(index),
+                job.safe_offset.to(locator.offset).repeat(blank.lanes),
+            )
+            lang.store(offsets, safe)
+            with when(~lang.all_lanes(blank)):
+                moved = [
+                    self.store_axis(index, *items) for items in zip(range(3), places, firsts, fractions, strict=False)
+                ]
+                offset = self.offset_of(moved)
+                overhangs = [axis.overhangs(first) for axis, first in zip(axes, moved, strict=True) if not axis.slides]
+                is_border = some([offset > job.last_offset.to(locator.offset), *overhangs])
+                lang.store(offsets, select(is_border | blank, safe, offset))
+                mark(staging.border, is_border & ~blank)
+
+    def store_axis(self, index: Value, number: int, place: Value, first: Value, fraction: Value) -> Value:
+        """Store the weights and the first tap of a window that may be outside, and return that tap."""
+        axis = self.axes[number]
+        first, fraction = axis.bring_near(place, first, fraction)
+        moved = lang.clamp(first, 0, axis.last) if axis.slides else first
+        self.store_weights(index, number, fraction, moved - first if axis.slides else None)
+        lang.store(self.staging.first_taps(number, self.locator.cell).at(index), moved)
+        return moved
 
 
 def _is_blank(axis: _Axis, position: Value, first: Value) -> Value:

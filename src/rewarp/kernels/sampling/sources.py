@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rewarp import lang
-from rewarp.kernels.sampling.staging import Tile
+from rewarp.kernels.sampling.staging import TILE_WIDTH, Tile
 from rewarp.lang import Array, Fields, Value, Variable, float64, int64, loop, pointer, when
 from rewarp.model import formats
 from rewarp.model.positions import Maps, Matrix
@@ -81,7 +81,7 @@ def _map_reader(
     corners = [
         arrays[number] + tile.x * steps.x + tile.y * steps.y + tile.z * steps.z for number, steps in enumerate(strides)
     ]
-    spares = [lang.allocate(64 * type.size) for type in types]
+    spares = [lang.allocate(TILE_WIDTH * type.size) for type in types]
 
     def read_row(row: Value) -> Callable[[Value], list[Value]]:
         starts = []
@@ -98,7 +98,7 @@ def _map_reader(
             loaded = []
             for start, type in zip(starts, types, strict=True):
                 address = start + column.to(int64) * type.size
-                lang.prefetch(address + 64 * type.size)  # the next tile's
+                lang.prefetch(address + TILE_WIDTH * type.size)  # the next tile's
                 loaded.append(lang.load(address, type.vector(count * lanes)))
             return [loaded[0][axis::count] for axis in range(count)] if source.interleaved else loaded
 

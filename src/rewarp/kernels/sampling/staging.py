@@ -14,6 +14,8 @@ TILE_ROWS = 128
 TILE_PIXELS = 1024
 PATCH_PIXELS = 64
 
+INSIDE, BLANK, BORDER = 1, 2, 4  # the kinds of pixel
+
 _MASK_BYTES = 8 * TILE_ROWS
 _PLANE_BYTES = 8 * (TILE_PIXELS + PATCH_PIXELS) + 64
 
@@ -47,6 +49,7 @@ def strides_of(grid: Grid) -> Strides:
 
 class Stages(NamedTuple):
     locate: Address
+    weigh: tuple[Address, Address, Address]  # for each axis; 0 if there is nothing to do
     blend: Address
     blend_patches: Address
     mend: Address

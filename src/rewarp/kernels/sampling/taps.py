@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from rewarp import lang
 from rewarp.arrays import Element
-from rewarp.kernels.sampling.staging import VIEW, Staging, View
-from rewarp.lang import Type, Value, int64, loop, pointer, uint8, when
+from rewarp.kernels.sampling.staging import VIEW, Staging, View, low_bits
+from rewarp.lang import SEGMENT, Type, Value, float64, int64, loop, pointer, uint8, when
 from rewarp.model.roundings import Rounding
 from rewarp.model.sampling import Arithmetic
 
 PARAMETERS = (pointer, pointer, pointer, int64, int64, int64, *VIEW, *VIEW)
+
+_LINE = 64  # bytes in a cache line
 
 
 class Arrangement(NamedTuple):
@@ -77,8 +79,81 @@ class Run(NamedTuple):
         return [self.source.y * y + self.source.z * z for z in range(taps if rank == 3 else 1) for y in range(taps)]
 
 
-Combine = Callable[[list[Value], list[Value]], Sequence[Value]]
-"""From the address of each line of taps and each pixel's offset, the stored results: one vector, or one a pixel."""
+class Group(NamedTuple):
+    """Consecutive pixels of a tile."""
+
+    blender: Blender
+    run: Run
+    index: Value  # of the first in the staging
+    channel: Value  # bytes from a pixel's first channel to the first that is wanted
+
+    def fetch(self, lines: Sequence[Value], pixels: Sequence[int], size: int) -> list[Value]:
+        """For each line, `size` bytes of each of these pixels, one after another.
+
+        It goes a segment at a time, since more offsets would not fit the registers.
+        """
+        offsets, count = self.run.staging.offsets(self.blender.offset), min(max(SEGMENT // size, 1), 8)
+        # Only as floats are 8 bytes loaded straight into the upper half of a segment.
+        type = float64 if size == 8 else Type("uint", 8 * size) if size in (1, 2, 4) else uint8.vector(size)
+        segments: list[list[Value]] = [[] for _ in lines]
+        for start in range(0, len(pixels), count):
+            places = [offsets[self.index + pixel].to(int64) + self.channel for pixel in pixels[start : start + count]]
+            for line, parts in zip(lines, segments, strict=True):
+                part = lang.concatenate([lang.load(line + place, type) for place in places])
+                parts.append(lang.opaque(part) if part.type == float64.vector(2) else part)
+        return [lang.opaque(lang.concatenate(parts).bitcast(uint8)) for parts in segments]
+
+
+Combine = Callable[[Group, list[Value]], Sequence[Value]]
+"""From the address of each line of taps, a group's stored results in order: equal parts, with any padding left in."""
+
+
+class Row(NamedTuple):
+    """One row of a tile, in one plane if it is planar."""
+
+    blender: Blender
+    run: Run
+    pixels: int  # in a group
+    lines: list[Value]
+    ahead: list[Value]  # some lines, as the next tile is likely to read them
+    number: Value
+    target: Value
+
+    def blend(self, combine: Combine) -> None:
+        """Blend the groups from the first inside pixel to the last."""
+        blender, run, pixels = self.blender, self.run, self.pixels
+        inside, size = run.staging.inside[self.number], blender.arrangement.channels * blender.result.size
+        start, stop = lang.trailing_zeros(inside).to(int64), 64 - lang.leading_zeros(inside).to(int64)
+        first = self.number * run.pitch
+        for column in loop(start & -pixels, stop, pixels):
+            group = Group(blender, run, first + column, lang.lift(0))
+            if blender.arrangement.kind == "channels":
+                self._blend_channels(group, combine, self.target + column * run.target.x)
+            else:
+                self._prefetch(group, self.target + (column + run.pitch) * size, size)
+                _store_packed(self.target + column * size, combine(group, self.lines), pixels, size)
+
+    def _prefetch(self, group: Group, target: Value, size: int) -> None:
+        """Each row asks for other pixels of its groups, which covers a source that is read down its columns."""
+        offsets = self.run.staging.offsets(self.blender.offset)
+        step = min(
+            power_of_two(_LINE // (self.blender.arrangement.padded * self.blender.source.size) or 1), self.pixels
+        )
+        for pixel in range(0, self.pixels, step):
+            for line in self.ahead:
+                lang.prefetch(line + offsets[group.index + (self.number & step - 1) + pixel].to(int64))
+        for offset in range(0, self.pixels * size, _LINE):
+            lang.prefetch(target + offset, write=True)
+
+    def _blend_channels(self, group: Group, combine: Combine, target: Value) -> None:
+        """The last run of channels overlaps the one before, so that none is partial."""
+        blender, run, count = self.blender, self.run, self.blender.arrangement.channels
+        for step in loop(0, run.channels, count):
+            channel = lang.minimum(step, run.channels - count)
+            parts = combine(group._replace(channel=channel * blender.source.size), self.lines)
+            pieces = [piece for part in parts for piece in lang.split(part.bitcast(uint8), self.pixels // len(parts))]
+            for pixel, piece in enumerate(pieces):
+                lang.store(target + pixel * run.target.x + channel * blender.result.size, piece)
 
 
 def power_of_two(number: int) -> int:
@@ -86,62 +161,40 @@ def power_of_two(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def collect(addresses: Sequence[Value], size: int) -> Value:
-    """`size` bytes from each address, one after another."""
-    type = Type("uint", 8 * size) if size in (1, 2, 4, 8) else uint8.vector(size)
-    return lang.concatenate([lang.load(address, type) for address in addresses]).bitcast(uint8)
-
-
-def without_padding(vector: Value, arrangement: Arrangement, unit: int = 1) -> Value:
-    """Drop the lanes, in runs of `unit`, that only pad each pixel."""
-    if arrangement.padded == arrangement.channels:
-        return vector
-    used = [lane for lane in range(vector.lanes) if lane // unit % arrangement.padded < arrangement.channels]
-    return lang.shuffle(vector, used)
-
-
-def sweep(blender: Blender, run: Run, pixels: int, lines: list[Value], prepare: Callable[[Value], Combine]) -> None:
-    """Blend every group of `pixels` that has an inside pixel. `prepare` takes the index of a group's weights."""
-    arrangement, source, target = blender.arrangement, run.source, run.target
-    offsets, pixel_size = run.staging.offsets(blender.offset), arrangement.channels * blender.result.size
-    for plane in loop(run.channels) if arrangement.kind == "planes" else [lang.lift(0)]:
+def rows(blender: Blender, run: Run, pixels: int, lines: list[Value]) -> Iterator[Row]:
+    """The rows of a tile, given the bytes from a window's first line of taps to those that `Combine` takes."""
+    source, target, distance = run.source, run.target, _next_tile(blender, run)
+    for plane in loop(run.channels) if blender.arrangement.kind == "planes" else [lang.lift(0)]:
         first_line = source.address + plane * source.channel
         starts = [first_line + line for line in lines]
+        ahead = [first_line + distance + (source.y + source.z) * (blender.taps - 1)]
         for row in loop(run.rows):
-            inside, first = run.staging.inside[row], row * run.pitch
-            start, stop = lang.trailing_zeros(inside).to(int64), 64 - lang.leading_zeros(inside).to(int64)
-            row_target = target.address + plane * target.channel + row * target.y
-            ahead = _next_tile(blender, run, first, start, stop, starts[-1])
-            for column in loop(start & -pixels, stop, pixels):
-                index = first + column
-                places = [offsets[index + pixel].to(int64) for pixel in range(pixels)]
-                combine = prepare(index)
-                if arrangement.kind == "channels":
-                    _sweep_channels(blender, run, combine, starts, places, row_target + column * target.x)
-                    continue
-                address = row_target + column * pixel_size
-                lang.prefetch(ahead + places[pixels // 2])
-                lang.prefetch(address + 64 * pixel_size, write=True)
-                for part in combine(starts, places):
-                    lang.store(address, part)
-                    address += part.type.size
+            yield Row(
+                blender, run, pixels, starts, ahead, row, target.address + plane * target.channel + row * target.y
+            )
 
 
-def _next_tile(blender: Blender, run: Run, first: Value, start: Value, stop: Value, line: Value) -> Value:
-    """`line`, moved as far as a smooth map moves from one tile to the next."""
-    offsets, distance = run.staging.offsets(blender.offset), lang.Variable(0)
-    with when(stop > start):
-        distance.value = (offsets[first + stop - 1] - offsets[first + start]).to(int64)
-    return line + distance.value
+def _next_tile(blender: Blender, run: Run) -> Value:
+    """How far a smooth map moves in the source from one tile to the next."""
+    offsets, distance, row = run.staging.offsets(blender.offset), lang.Variable(0), run.rows >> 1
+    with when(run.staging.inside[row] == low_bits(run.pitch)):
+        distance.value = (offsets[row * run.pitch + run.pitch - 1] - offsets[row * run.pitch]).to(int64)
+    return distance.value
 
 
-def _sweep_channels(
-    blender: Blender, run: Run, combine: Combine, lines: list[Value], places: list[Value], target: Value
-) -> None:
-    """The last run of channels overlaps the one before, so that none is partial."""
-    count = blender.arrangement.channels
-    for step in loop(0, run.channels, count):
-        channel = lang.minimum(step, run.channels - count)
-        parts = combine(lines, [place + channel * blender.source.size for place in places])
-        for pixel, part in enumerate(parts if len(parts) > 1 else lang.split(parts[0], len(places))):
-            lang.store(target + pixel * run.target.x + channel * blender.result.size, part)
+def _store_packed(address: Value, parts: Sequence[Value], pixels: int, pixel_size: int) -> None:
+    """Store pixels without their padding. A store may run over into what the next one writes."""
+    slot, end = sum(part.type.size for part in parts) // pixels, pixels * pixel_size
+    if slot != pixel_size:
+        parts = [
+            piece
+            for part in parts
+            for piece in lang.split(part.bitcast(uint8), max(part.type.size // max(slot, SEGMENT), 1))
+        ]
+    place = 0
+    for part in parts:
+        used = [lane for lane in range(part.type.size) if lane % slot < pixel_size]
+        if slot != pixel_size:
+            part = lang.opaque(lang.shuffle(part, (used + [-1] * part.lanes)[: part.lanes]))[: end - place]
+        lang.store(address + place, part)
+        place += len(used)

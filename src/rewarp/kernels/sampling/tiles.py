@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.sampling.staging import TILE_ROWS, TILE_WIDTH, Record, Staging, Tile, View, low_bits
+from rewarp.kernels.sampling.staging import (
+    BLANK,
+    BORDER,
+    INSIDE,
+    TILE_ROWS,
+    TILE_WIDTH,
+    Record,
+    Staging,
+    Tile,
+    View,
+    low_bits,
+)
 from rewarp.kernels.sampling.taps import Run
 from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int64, loop, pointer, select, uint64, when
 from rewarp.model import formats
@@ -53,15 +64,20 @@ class _Task(NamedTuple):
         address = self.scratch + self.job.buffers[number]
         return View.dense(address, self.job.is_planar != 0, size, self.channels, tile.pitch, tile.rows)
 
-    def render(self, arrays: Value, tile: Tile, source: View, target: View, result: View) -> None:
-        """Write the pixels of a tile that are not blank. Those that are may be overwritten with anything."""
+    def render(self, arrays: Value, tile: Tile, source: View, target: View, result: View) -> Value:
+        """Write the pixels of a tile that are not blank, and say whether some are. Those may be overwritten."""
         job = self.job
-        border = lang.call(job.stages.locate, uint64, self.record, arrays, self.scratch, *tile)
+        kinds = lang.call(job.stages.locate, int64, self.record, arrays, self.scratch, *tile)
+        for axis in range(3):
+            with when((lang.address_of(job.stages.weigh[axis]) != 0) & (kinds != BLANK)):
+                lang.run(job.stages.weigh[axis], self.scratch, axis, tile.rows * tile.pitch)
         run = Run(self.record, Staging.at(self.scratch), tile.rows, tile.pitch, self.channels, source, target)
-        run.start(job.stages.blend)
-        with when(border != 0):
+        with when(kinds & INSIDE != 0):
+            run.start(job.stages.blend)
+        with when(kinds & BORDER != 0):
             fill = select(job.is_transparent != 0, result.address, job.fill + self.channel * job.fill_step)
             run.start(job.stages.mend, fill, job.patch_pixels)
+        return (kinds & BLANK) > 0
 
     def fill(self, transfer: Value, blank: Value, size: Value, tile: Tile, target: View) -> None:
         job, zero = self.job, lang.lift(0)
@@ -111,12 +127,12 @@ def sample(record: Value, operands: Value, number: Value, scratch: Value) -> Non
         target, buffer = _corner(result, tile), task.buffer(2, job.result_size, tile)
         is_direct = (job.is_direct != 0) & (tile.width == tile.pitch)
         chosen = View(*(select(is_direct, *pair) for pair in zip(target, buffer, strict=True)))
-        task.render(arrays.address, tile, source, chosen, target)
+        has_blanks = task.render(arrays.address, tile, source, chosen, target)
         with when(~is_direct):
             for row in loop(tile.rows):
                 staging.inside[row] |= staging.border[row]
             lang.run(job.stages.transfer, staging.inside.address, tile.rows, task.channels, *buffer, *target)
-        with when(job.is_transparent == 0):
+        with when(has_blanks & (job.is_transparent == 0)):
             task.fill(job.stages.transfer, job.blank, job.result_size, tile, target)
 
 
@@ -145,8 +161,8 @@ def pool(
             for x in loop(across.samples):
                 matrix[2], matrix[5] = across.first_position(x), down.first_position(y)
                 target = samples._replace(address=select(is_first.value, totals.address, samples.address))
-                task.render(arrays.address, tile, source, target, target)
-                task.fill(regions.transfer, job.blank, size, tile, target)
+                with when(task.render(arrays.address, tile, source, target, target)):
+                    task.fill(regions.transfer, job.blank, size, tile, target)
                 for index in loop(0, select(is_first.value, 0, count * working.size), vector.size):
                     old, new = (lang.load(view.address + index, vector) for view in (totals, samples))
                     combined = old + new if reduce == "mean" else select(new != new, new, lang.maximum(new, old))

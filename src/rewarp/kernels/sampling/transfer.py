@@ -35,10 +35,13 @@ def transfer(size: int, masks: Value, rows: Value, channels: Value, *views: Valu
 
 def _copy_run(target: Value, source: Value, length: Value, size: int) -> None:
     """Runs are mostly too short to be worth a call."""
-    with when(length >= 16):
-        for step in loop(0, length, 16):
-            offset = lang.minimum(step, length - 16)
+    with when(length >= 32):
+        for offset in loop(0, length - 32, 32):
+            lang.store(target + offset, lang.load(source + offset, uint8.vector(32)))
+        lang.store(target + (length - 32), lang.load(source + (length - 32), uint8.vector(32)))
+    with lang.otherwise(), when(length >= 16):
+        for offset in (lang.lift(0), length - 16):
             lang.store(target + offset, lang.load(source + offset, uint8.vector(16)))
-    with lang.otherwise():
+    with when(length < 16):
         for offset in loop(0, length, size):
             lang.store(target + offset, lang.load(source + offset, uint8.vector(size)))
