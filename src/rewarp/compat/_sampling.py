@@ -1,4 +1,4 @@
-"""What the drop-in samplers of neural-network runtimes share."""
+"""What the drop-in samplers share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rewarp.arrays import Element, Geometry
 from rewarp.model.adjustments import Adjustment, Cut
 from rewarp.model.filters import Filter
 from rewarp.model.grid import Grid
-from rewarp.model.positions import Maps
+from rewarp.model.positions import Maps, Positions
 from rewarp.model.roundings import Rounding
 from rewarp.model.sampling import Sampling
 from rewarp.ops import arguments, matrices, sampling
@@ -36,9 +36,23 @@ class Sampler(NamedTuple):
     def problem(self, source: Grid, result: Grid, maps: Sequence[Grid]) -> Sampling:
         """`maps` has a grid for each of x, y[, z], or one whose channels those are."""
         elements = tuple(grid.element for grid in maps) * (len(source.size) // len(maps))
-        options = sampling.Options(self.filter, self.border, self.fill, False, None, None, None, None, None, None)
         positions = Maps(elements, adjustments=self.adjustments)
-        return sampling.state(options, source, result, positions, tuple(maps), False)._replace(rounding=self.rounding)
+        stated = problem(source, result, positions, tuple(maps), self.filter, self.border, self.fill)
+        return stated._replace(rounding=self.rounding)
+
+
+def problem(
+    source: Grid, result: Grid, positions: Positions, maps: tuple[Grid, ...], filter: Filter, border: Any, fill: Any
+) -> Sampling:
+    """A problem with none of the options that only rewarp's own functions have."""
+    arguments.result_element(source.element, result.element, [filter])
+    options = sampling.Options(filter, border, fill, False, None, None, None, None, None, None)
+    return sampling.state(options, source, result, positions, maps, False)
+
+
+def one_matrix(matrix: Geometry, size: tuple[int, ...]) -> tuple[Grid]:
+    """The maps of a problem whose images share a dense float64 matrix."""
+    return (Grid(matrix.element, 1, 1, size, 0, 0, (0,) * len(size), matrix.extent[1]),)
 
 
 def real(name: str, value: object) -> float:
@@ -51,7 +65,7 @@ def as_array(operand: Any, geometry: Geometry) -> Any:
     if isinstance(operand, np.ndarray):
         return np.asarray(operand)
     low, high = geometry.extent
-    memory = (ctypes.c_char * (high - low)).from_address(operand + low)
+    memory = memoryview((ctypes.c_char * (high - low)).from_address(operand + low))
     return np.ndarray(geometry.shape, arrays.numpy_type(geometry.element), memory, -low, geometry.strides)
 
 

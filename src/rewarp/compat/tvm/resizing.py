@@ -140,9 +140,14 @@ def _plan_resize(given: Any, data: Geometry, out: Geometry | None) -> Recipe:
             step = single((length - 1) / (count - 1))
         if filter != NEAREST:
             return _resizing.axis(filter, Single(shift), length, count, step, origin, None if excludes else "edge")
+        is_divided = (mode, rounding) == ("asymmetric", "floor") and count % length == 0
+        # TVM then divides integers, within this bound. Half an output further on, no rounding can change the pixel.
+        placement = (
+            Single(0.5, snap=lang.floor) if is_divided and count + count // length <= 1e5 else Single(shift, snap=whole)
+        )
         # Only a filter's pass truncates. At a whole position it changes nothing else.
         picker, border = (LINEAR, "edge") if truncates else (NEAREST, None)
-        return _resizing.axis(picker, Single(shift, snap=whole), length, count, step, origin, border)
+        return _resizing.axis(picker, placement, length, count, step, origin, border)
 
     return _resizing.recipe(data, layout, size, element, out, axis, Truncate())
 
