@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchmarks.families import fused, grid, resize, volumes, warp
+from benchmarks.families import dropin, fused, grid, resize, volumes, warp
 from benchmarks.work import Row
 
 FAMILIES: dict[str, Sequence[Row]] = {
@@ -12,4 +12,5 @@ FAMILIES: dict[str, Sequence[Row]] = {
     "grid sample": grid.ROWS,
     "volumes": volumes.ROWS,
     "fused": fused.ROWS,
+    "drop-in": dropin.ROWS,
 }

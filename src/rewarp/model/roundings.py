@@ -18,8 +18,10 @@ class Rounding:
 class Truncate(Rounding):
     """Towards zero. A sum that only its last places leave short of a whole number counts as that number."""
 
+    places: int = 2  # how far short, in the widest gaps between floats
+
     def whole(self, value: Value) -> Value:
-        return trunc(value * (1 + (2.0**-22 if value.type.bits == 32 else 2.0**-51)))
+        return trunc(value * (1 + self.places * (2.0**-23 if value.type.bits == 32 else 2.0**-52)))
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,8 @@ def _torch(requests: list[Request], element: Element, channels: int) -> Passes:
         step = 1 / request.scale if request.scale else length / count
         if isinstance(filter, Touched):
             return request.identity() if request.is_whole else exact_axis(request)
-        if request.is_whole and (step == 1 or type(filter) is not Cubic or request.align == "corners"):
+        keeps_scale = type(filter) is Cubic and element.name != "uint8" and not request.antialias
+        if request.is_whole and (step == 1 or not keeps_scale or request.align == "corners"):
             return request.identity()
         if type(filter) is Nearest:
             return request.axis(Single(0, snap=lang.floor), (step, 0, 1), step, None)

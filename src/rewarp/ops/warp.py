@@ -91,7 +91,7 @@ def rotate(
         return on_image(rotate, locals())
     geometry = arrays.inspect(x)
     height, width = (geometry.shape[axis] for axis in layout_of(geometry, layout, 2).spatial)
-    cosine, sine = _turn(arguments.number("degrees", engine.freeze(degrees)))
+    cosine, sine = turn(arguments.number("degrees", engine.freeze(degrees)))
     source_x, source_y = (width - 1) / 2, (height - 1) / 2
     pivot = None if center is None else _center(engine.freeze(center))
     if arguments.flag("expand", expand):
@@ -134,7 +134,7 @@ def affine_grid(
     return engine.run(_plan_grid, (size, align_corners, grid_layout, device), out, numbers, theta)
 
 
-def _turn(degrees: float) -> tuple[float, float]:
+def turn(degrees: float) -> tuple[float, float]:
     """The cosine and sine, which are exact for quarter turns."""
     quarters, rest = divmod(degrees, 90)
     cosine, sine = math.cos(math.radians(rest)), math.sin(math.radians(rest))
