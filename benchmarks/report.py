@@ -28,6 +28,10 @@ COMPARISONS = [
     ("fused", "imagenet|clip|letterbox", None, 3),
     ("fused", "imagenet|clip|letterbox", "pillow+numpy", 10),
     ("fused", "argmax", "torch", 5),
+    ("drop-in", "opencv", "opencv", 2),
+    ("drop-in", "torch", "torch", 2),
+    ("drop-in", "pillow", "pillow", 6),
+    ("drop-in", "scipy", "scipy", 10),
 ]
 
 

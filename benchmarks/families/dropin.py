@@ -56,27 +56,26 @@ class DropIn:
             image = image if self.dtype == "uint8" else image.contiguous()  # each type's usual layout
         arguments = self.arguments(self.size)
         ours, peer = (Contender(partial(getattr(one, function), image, **arguments)) for one in LIBRARIES[library])
-        # No call needs less than a pixel, and the floor is not this family's yardstick.
-        return Work(
-            lambda: ours, {library: peer}, [pixels[:1]], level(self.dtype), outliers=0.002, tiny=max(self.size) <= 48
-        )
+        needed, is_tiny = [pixels] * self.batch, max(self.size) <= 48
+        return Work(lambda: ours, {library: peer}, needed, level(self.dtype), outliers=0.002, tiny=is_tiny)
+
+
+def constant(arguments: dict[str, Any], size: Size) -> dict[str, Any]:
+    return arguments
 
 
 def given(**arguments: Any) -> Callable[[Size], dict[str, Any]]:
-    return lambda size: arguments
+    return partial(constant, arguments)  # Rows are pickled, so this is no lambda.
 
 
-def warp(motion: str, flags: int) -> Callable[[Size], dict[str, Any]]:
-    return lambda size: {"M": forward_matrix(motion, size), "dsize": size[::-1], "flags": flags}
+def warp(motion: str, flags: int, size: Size) -> dict[str, Any]:
+    return {"M": forward_matrix(motion, size), "dsize": size[::-1], "flags": flags}
 
 
-def lens(form: int) -> Callable[[Size], dict[str, Any]]:
-    def arguments(size: Size) -> dict[str, Any]:
-        maps: Any = source_maps("lens", size)
-        first, second = maps if form == cv2.CV_32FC1 else cv2.convertMaps(maps[0], maps[1], form)
-        return {"map1": first, "map2": second, "interpolation": cv2.INTER_LINEAR}
-
-    return arguments
+def lens(form: int, size: Size) -> dict[str, Any]:
+    maps: Any = source_maps("lens", size)
+    first, second = maps if form == cv2.CV_32FC1 else cv2.convertMaps(maps[0], maps[1], form)
+    return {"map1": first, "map2": second, "interpolation": cv2.INTER_LINEAR}
 
 
 def perspective(size: Size) -> dict[str, Any]:
@@ -85,16 +84,13 @@ def perspective(size: Size) -> dict[str, Any]:
     return {"size": size[::-1], "method": pillow.PERSPECTIVE, "data": data, "resample": pillow.BILINEAR}
 
 
-def grid(batch: int, mode: str) -> Callable[[Size], dict[str, Any]]:
-    def arguments(size: Size) -> dict[str, Any]:
-        positions: Array = (np.dstack(source_maps("rotate 17", size)) * 2 + 1) / np.float32(size[::-1]) - 1
-        return {"grid": torch.from_numpy(np.stack([positions] * batch)), "mode": mode, "align_corners": False}
-
-    return arguments
+def grid(batch: int, mode: str, size: Size) -> dict[str, Any]:
+    positions: Array = (np.dstack(source_maps("rotate 17", size)) * 2 + 1) / np.float32(size[::-1]) - 1
+    return {"grid": torch.from_numpy(np.stack([positions] * batch)), "mode": mode, "align_corners": False}
 
 
-def flow(order: int) -> Callable[[Size], dict[str, Any]]:
-    return lambda size: {"coordinates": np.array(source_maps("flow", size)[::-1], float), "order": order}
+def flow(order: int, size: Size) -> dict[str, Any]:
+    return {"coordinates": np.array(source_maps("flow", size)[::-1], float), "order": order}
 
 
 TILT = np.array([[0.96, 0.2, 0.05], [-0.2, 0.96, 0.1], [-0.03, -0.1, 0.99]])
@@ -109,15 +105,15 @@ ROWS = [
     DropIn("opencv.resize", "area to 336x336", FULL_HD, given(dsize=(336, 336), interpolation=3)),
     DropIn("opencv.resize", "lanczos to 1280x720", FULL_HD, given(dsize=HD[::-1], interpolation=4)),
     DropIn("opencv.resize", "linear exact to 1280x720", FULL_HD, given(dsize=HD[::-1], interpolation=5)),
-    DropIn("opencv.warpAffine", "linear", FULL_HD, warp("rotate 17", 1)),
-    DropIn("opencv.warpAffine", "linear", FULL_HD, warp("rotate 17", 1), 2),
-    DropIn("opencv.warpAffine", "linear", (32, 32), warp("rotate 17", 1)),
-    DropIn("opencv.warpAffine", "nearest", FULL_HD, warp("rotate 17", 0), 1),
-    DropIn("opencv.warpAffine", "cubic", FULL_HD, warp("rotate 17", 2)),
-    DropIn("opencv.warpAffine", "lanczos", HD, warp("rotate 17", 4)),
-    DropIn("opencv.warpPerspective", "linear", FULL_HD, warp("perspective", 1)),
-    DropIn("opencv.remap", "float maps", FULL_HD, lens(cv2.CV_32FC1)),
-    DropIn("opencv.remap", "fixed-point maps", FULL_HD, lens(cv2.CV_16SC2)),
+    DropIn("opencv.warpAffine", "linear", FULL_HD, partial(warp, "rotate 17", 1)),
+    DropIn("opencv.warpAffine", "linear", FULL_HD, partial(warp, "rotate 17", 1), 2),
+    DropIn("opencv.warpAffine", "linear", (32, 32), partial(warp, "rotate 17", 1)),
+    DropIn("opencv.warpAffine", "nearest", FULL_HD, partial(warp, "rotate 17", 0), 1),
+    DropIn("opencv.warpAffine", "cubic", FULL_HD, partial(warp, "rotate 17", 2)),
+    DropIn("opencv.warpAffine", "lanczos", HD, partial(warp, "rotate 17", 4)),
+    DropIn("opencv.warpPerspective", "linear", FULL_HD, partial(warp, "perspective", 1)),
+    DropIn("opencv.remap", "float maps", FULL_HD, partial(lens, cv2.CV_32FC1)),
+    DropIn("opencv.remap", "fixed-point maps", FULL_HD, partial(lens, cv2.CV_16SC2)),
     DropIn("pillow.resize", "bicubic to 1280x720", FULL_HD, given(size=HD[::-1])),
     DropIn("pillow.resize", "bilinear to 224x224", SMALL, given(size=(224, 224), resample=2)),
     DropIn("pillow.resize", "bicubic to 24x24", (32, 32), given(size=(24, 24))),
@@ -140,10 +136,10 @@ ROWS = [
     DropIn("torch.interpolate", "area to 224x224", SMALL, given(size=224, mode="area"), 3, "float32"),
     DropIn("torch.interpolate", "trilinear 2x", (48, 48, 56), given(scale_factor=2, mode="trilinear"), 2, "float32"),
     DropIn("torch.interpolate", "bilinear to 24x24", (32, 32), given(size=24, mode="bilinear"), 3, "float32"),
-    DropIn("torch.grid_sample", "bilinear", (256, 256), grid(8, "bilinear"), 3, "float32", 8),
-    DropIn("torch.grid_sample", "bilinear", (128, 128), grid(2, "bilinear"), 64, "float32", 2),
-    DropIn("torch.grid_sample", "nearest", (256, 256), grid(8, "nearest"), 3, "float32", 8),
-    DropIn("torch.grid_sample", "bicubic", (256, 256), grid(2, "bicubic"), 3, "float32", 2),
+    DropIn("torch.grid_sample", "bilinear", (256, 256), partial(grid, 8, "bilinear"), 3, "float32", 8),
+    DropIn("torch.grid_sample", "bilinear", (128, 128), partial(grid, 2, "bilinear"), 64, "float32", 2),
+    DropIn("torch.grid_sample", "nearest", (256, 256), partial(grid, 8, "nearest"), 3, "float32", 8),
+    DropIn("torch.grid_sample", "bicubic", (256, 256), partial(grid, 2, "bicubic"), 3, "float32", 2),
     DropIn("scipy.zoom", "order 3", SMALL, given(zoom=1.5, mode="mirror"), 1, "float64"),
     DropIn("scipy.zoom", "order 1", SMALL, given(zoom=(0.6, 0.6, 1), order=1, mode="nearest")),
     DropIn("scipy.zoom", "order 3", (64, 64, 64), given(zoom=1.25, mode="nearest"), 1, "int16"),
@@ -154,6 +150,6 @@ ROWS = [
     DropIn("scipy.rotate", "order 3", (32, 32), given(angle=17), 1, "float64"),
     DropIn("scipy.affine_transform", "order 1", (96, 96, 96), given(matrix=TILT, order=1), 1, "float32"),
     DropIn("scipy.affine_transform", "order 3", (64, 64, 64), given(matrix=TILT), 1, "float32"),
-    DropIn("scipy.map_coordinates", "order 1", SMALL, flow(1), 1, "float32"),
-    DropIn("scipy.map_coordinates", "order 3", SMALL, flow(3), 1, "float64"),
+    DropIn("scipy.map_coordinates", "order 1", SMALL, partial(flow, 1), 1, "float32"),
+    DropIn("scipy.map_coordinates", "order 3", SMALL, partial(flow, 3), 1, "float64"),
 ]

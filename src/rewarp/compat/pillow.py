@@ -229,7 +229,7 @@ def _plan_reduce(cells: tuple[tuple[int, int, int], ...], x: Geometry, _: None) 
         problem = Separable(axes, source, target._replace(size=(down.result, across.result)), x.element.native)
         area = round(axes[0].stretch * axes[1].stretch)
         if x.element.name == "uint8" and area & area - 1:
-            # Pillow multiplies by a reciprocal that is rounded down, so a mean that is just enough to round up does not.
+            # Pillow multiplies by a reciprocal that is rounded down, so a mean that only just rounds up does not.
             problem = problem._replace(numerics="floats", requantisation=(1.0, (area // 2 - 0.5) / area - 0.5))
         elif formats.is_integer(x.element):
             problem = problem._replace(numerics="floats", rounding=HalvesAway())
