@@ -99,6 +99,13 @@ def test_truncation_leaves_flat_colours_alone(resample):
         assert_array_equal(pillow.rotate(image, 17, resample), image.rotate(17, resample))
 
 
+@pytest.mark.parametrize("resample", [Image.Resampling.NEAREST, Image.Resampling.BILINEAR])
+@pytest.mark.parametrize("mode", ["L", "I"])
+def test_the_near_edges_are_inside_and_the_far_ones_outside(rng, mode, resample):
+    image, given = picture(rng, mode, (20, 30)), ((40, 30), pillow.AFFINE, (1, 0, -2.5, 0, 1, -3.5), resample)
+    assert_array_equal(pillow.transform(image, *given), image.transform(*given))
+
+
 def test_named_colours_transform_objects_and_the_other_byte_order(rng):
     image, method = picture(rng, "RGB", (20, 30)), ImageTransform.AffineTransform((1, 0.2, -3, 0.1, 1, 2))
     expected = image.transform((40, 30), *method.getdata(), fillcolor="teal")

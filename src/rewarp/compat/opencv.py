@@ -91,13 +91,16 @@ def warpAffine(
     hint: int = ALGO_HINT_DEFAULT,
 ) -> Array:
     """`cv2.warpAffine`. The 2x3 matrix maps the source to the result, or back with `WARP_INVERSE_MAP`."""
-    M = _matrix(M, (2, 3))
-    if not flags & WARP_INVERSE_MAP and type(M) is _ndarray:
-        (a, b, x), (c, d, y) = M.tolist()
-        gain = _reciprocal(a * d - b * c)
-        a, b, c, d = d * gain, -b * gain, -c * gain, a * gain
-        M = np.array((a, b, -a * x - b * y, c, d, -c * x - d * y))
-    return _into(_plan_warp, (False, dsize, flags, borderMode, borderValue, hint), dst, src, M)
+    has_ties = False
+    if entries := _entries(M, (2, 3)):
+        (a, b, x), (c, d, y) = entries
+        if not flags & WARP_INVERSE_MAP:
+            gain = _reciprocal(a * d - b * c)
+            a, b, c, d = d * gain, -b * gain, -c * gain, a * gain
+            x, y = -a * x - b * y, -c * x - d * y
+        M = np.array((a, b, x, c, d, y))
+        has_ties = not flags & INTER_MAX and (_has_ties(a, b, x) or _has_ties(c, d, y))
+    return _into(_plan_warp, (False, has_ties, dsize, flags, borderMode, borderValue, hint), dst, src, M)
 
 
 def warpPerspective(
@@ -111,13 +114,13 @@ def warpPerspective(
     hint: int = ALGO_HINT_DEFAULT,
 ) -> Array:
     """`cv2.warpPerspective`. The 3x3 matrix maps the source to the result, or back with `WARP_INVERSE_MAP`."""
-    M = _matrix(M, (3, 3))
-    if not flags & WARP_INVERSE_MAP and type(M) is _ndarray:
-        (a, b, c), (d, e, f), (g, h, i) = M.tolist()
+    if entries := _entries(M, (3, 3)):
+        (a, b, c), (d, e, f), (g, h, i) = entries
         x, y, w = e * i - f * h, f * g - d * i, d * h - e * g
         adjugate = x, c * h - b * i, b * f - c * e, y, a * i - c * g, c * d - a * f, w, b * g - a * h, a * e - b * d
-        M = np.array(adjugate) * _reciprocal(a * x + b * y + c * w)
-    return _into(_plan_warp, (True, dsize, flags, borderMode, borderValue, hint), dst, src, M)
+        gain = _reciprocal(a * x + b * y + c * w)
+        M = np.array(entries if flags & WARP_INVERSE_MAP else [entry * gain for entry in adjugate], np.float64)
+    return _into(_plan_warp, (True, True, dsize, flags, borderMode, borderValue, hint), dst, src, M)
 
 
 def getRotationMatrix2D(center: Sequence[float], angle: float, scale: float) -> Array:
@@ -171,13 +174,23 @@ def _into(planner: Planner, options: tuple[Any, ...], dst: Array, *inputs: Array
         return run(planner, options, None, *inputs)
 
 
-def _matrix(matrix: Array, shape: tuple[int, int]) -> Array:
-    matrix = matrices.numbers_of("M", matrix)
+def _entries(matrix: Array, shape: tuple[int, int]) -> Any:
+    """The rows as lists of floats, or None for a `Spec`."""
+    if type(matrix) is not _ndarray or matrix.dtype.kind != "f":
+        matrix = matrices.numbers_of("M", matrix)
     if matrix.shape != shape:
         raise ValueError(f"M has shape {matrix.shape}, but needs the shape {shape}")
-    if type(matrix) is not Spec:
-        matrices.check_finite("M", matrix)
-    return matrix
+    if type(matrix) is Spec:
+        return None
+    rows = matrix.tolist()
+    if not math.isfinite(sum(map(sum, rows))):
+        raise ValueError(f"M must be finite, but is {rows}")
+    return rows
+
+
+def _has_ties(*row: float) -> bool:
+    """Whether a matrix row can put many positions exactly between two pixels. Rounding those to even takes time."""
+    return any(entry % 1 for entry in row) and not any(entry * 1024 % 1 for entry in row)
 
 
 def _reciprocal(determinant: float) -> float:
@@ -301,14 +314,15 @@ def _border_value(value: Any, source: Grid) -> tuple[float, ...]:
 
 
 def _plan_warp(options: tuple[Any, ...], src: Geometry, matrix: Geometry, dst: Geometry | None) -> Recipe:
-    is_perspective, dsize, flags, *others = options
+    is_perspective, has_ties, dsize, flags, *others = options
     source, filter = _layout(src).grid(src), _filter("flags", flags, WARP_INVERSE_MAP | WARP_FILL_OUTLIERS)
     size, is_tabulated = _size(dsize) or source.size, _is_tabulated(filter, source)
     parts = 1 if filter == Nearest() else INTER_TAB_SIZE
     if is_tabulated and not is_perspective:
         positions = Matrix(False, adjustments=(Snap(half_up, parts),), grain=1024)
     else:
-        positions = Matrix(is_perspective, adjustments=(Snap(lang.rint, parts),) * (is_tabulated or parts == 1))
+        snaps = is_tabulated or (has_ties and parts == 1)
+        positions = Matrix(is_perspective, adjustments=(Snap(lang.rint, parts),) * snaps)
     return _recipe(source, size, filter, is_tabulated, positions, _sampling.one_matrix(matrix, size), others, dst)
 
 

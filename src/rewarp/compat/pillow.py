@@ -19,7 +19,6 @@ from rewarp import arrays
 from rewarp.arrays import IMAGE, KINDS, Geometry, Spec, pillow
 from rewarp.compat import _sampling
 from rewarp.model import formats
-from rewarp.model.adjustments import Cut
 from rewarp.model.filters import Area, Box, Cubic, Filter, Hamming, Lanczos, Linear, MagicSharp, Nearest
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Matrix
@@ -261,8 +260,10 @@ def _plan_transform(options: tuple[Any, ...], x: Geometry, matrix: Geometry, _: 
     size, resample, fill = options
     source, result, target = _grids(x, size)
     is_nearest = resample == NEAREST
-    positions = Matrix(matrix.shape[0] == 3, adjustments=() if is_nearest else (Cut(0.5, 0.5 - 2**-30),))
+    positions = Matrix(matrix.shape[0] == 3)
     maps, border = _sampling.one_matrix(matrix, size), "constant" if is_nearest else "edge"
     problem = _sampling.problem(source, target, positions, maps, _WARP_FILTERS[resample], border, fill)
-    truncates = formats.is_integer(x.element) and not is_nearest
-    return sampling.recipe(problem._replace(rounding=Truncate(8) if truncates else None), result)
+    if not is_nearest:
+        rounding = Truncate(8) if formats.is_integer(x.element) else None
+        problem = problem._replace(reach=0.5, reach_is_open=True, rounding=rounding)
+    return sampling.recipe(problem, result)

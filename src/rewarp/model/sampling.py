@@ -56,6 +56,7 @@ class Sampling(NamedTuple):
     offset: float = 0.0
     antialias: bool = False
     rounding: Rounding | None = None  # of integer results
+    reach_is_open: bool = False  # a position exactly `reach` past the last pixel is blank too
     picks_images: bool = False  # a last operand holds, as int64, the source image of each result
 
     @property

@@ -132,8 +132,9 @@ def _axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
         length, margin = problem.full_size[axis], problem.margins[axis]
         pixels = length - 2 * margin
         scale = problem.positions.scale(pixels) if isinstance(problem.positions, Maps) else 0.0
+        last = pixels - 1 + reach - 2.0**-30 * problem.reach_is_open
         window = problem.source_origin[axis], source.size[axis], source.strides[axis]
-        axes.append(Axis(length, *window, margin, -reach, pixels - 1 + reach, scale, (pixels - 1) / 2))
+        axes.append(Axis(length, *window, margin, -reach, last, scale, (pixels - 1) / 2))
     return axes[0], axes[1], axes[-1]
 
 
