@@ -87,6 +87,12 @@ def test_recomputing_the_scale_is_giving_the_size(rng):
     assert_array_equal(actual, paddle.interpolate(x, (7, 10), mode="bilinear"))
 
 
+@pytest.mark.parametrize("op", ["nearest_interp_v2", "bilinear_interp_v2"])
+def test_a_scale_that_leaves_the_image_reads_its_edge(op):
+    actual = getattr(paddle, op)(RAMP[None, None, None], [1, 3], scale=[1, 1e-20], align_corners=False)
+    assert_array_equal(actual.ravel(), [1, 10, 10])
+
+
 def test_a_size_tensor_is_read_on_every_call():
     size = torch.tensor([3, 4])
     assert paddle.nearest_interp(IMAGE, out_size=size).shape == (1, 2, 3, 4)

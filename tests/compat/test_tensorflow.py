@@ -57,6 +57,7 @@ def test_the_extrapolation_value_may_be_nan():
         ("resize", {"size": (3, 4), "preserve_aspect_ratio": True}),
         ("resize", {"method": "linear"}),
         ("resize", {"images": IMAGES[0, 0]}),
+        ("resize", {"images": IMAGES.astype(np.int64)}),
         ("resize_area", {"images": IMAGES[0]}),
         ("resize_bilinear", {"half_pixel_centers": True, "align_corners": True}),
     ],

@@ -112,6 +112,18 @@ def test_cubic_options_have_two_names(rng):
     )
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_a_region_can_exclude_outside_taps(rng, layout):
+    data = np.moveaxis(noise(rng, (2, 3, 9, 17), "float32"), 1, layout.index("C")).copy()
+    options = {"layout": layout, "method": "cubic", "cubic_exclude": 1}
+    whole = tvm.resize2d(data, None, (33, 65), coordinate_transformation_mode="align_corners", **options)
+    options |= {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7}
+    pads = [{"H": (0, 16), "W": (32, 0)}.get(letter, (0, 0)) for letter in layout]
+    expected = np.pad(np.flip(whole, layout.index("W")), pads, constant_values=7)
+    assert_allclose(tvm.resize2d(data, (0, 1.5, 1.5, 0), (49, 97), **options), expected, rtol=0, atol=1e-3)
+    assert (tvm.resize2d(data, (2, 0, 3, 1), (5, 5), **options) == 7).all()
+
+
 def test_a_region_without_samples_is_zero():
     rois = [[0, 2, 2, 2, 4], [0, 4, 4, 1, 1], [0, 1, 1, 1.5, 1.5]]
     assert_allclose(tvm.roi_align(DATA + 1, rois, 1, 1, aligned=True)[:, 0].ravel(), [0, 0, 1])
@@ -145,7 +157,6 @@ def test_no_offset_is_a_plain_convolution(rng, padding, pads):
         ("resize2d", {"coordinate_transformation_mode": "half_pixel_symmetric"}),
         ("resize2d", {"output_shape": (2, 4, 3, 5)}),
         ("resize2d", {"roi": None, "coordinate_transformation_mode": "tf_crop_and_resize"}),
-        ("resize2d", {"cubic_exclude": 1, "method": "cubic", "coordinate_transformation_mode": "tf_crop_and_resize"}),
         ("roi_align", {"rois": zeros(2, 4)}),
         ("roi_align", {"rois": zeros(2, 5) + np.nan}),
         ("roi_align", {"mode": "sum"}),
@@ -165,3 +176,15 @@ def test_no_offset_is_a_plain_convolution(rng, padding, pads):
 def test_the_bad_argument_is_named(op, change):
     with pytest.raises((TypeError, ValueError), match=rf"\b{next(iter(change))}\b"):
         getattr(tvm, op)(**CALLS[op] | change)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [("uint8", 1), ("uint8", 3), ("uint8", 2), ("int16", 1), ("float32", 1)]
+)
+@pytest.mark.parametrize(("mode", "shift"), [("asymmetric", 0), ("tf_half_pixel_for_nn", 0.5)])
+def test_ties_to_even_may_space_the_pixels_unevenly(rng, dtype, channels, mode, shift):
+    for step in (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 5 / 4, 3 / 2, 5 / 2, 3, 5):
+        data = noise(rng, (1, int(40 * step), int(400 * step), channels), dtype)
+        rows, columns = (np.rint((np.arange(count) + shift) * step).astype(int) for count in (40, 400))
+        expected = data.take(rows, 1, mode="clip").take(columns, 2, mode="clip")
+        assert_array_equal(tvm.resize2d(data, None, (40, 400), "NHWC", "nearest_neighbor", mode, "round"), expected)

@@ -120,10 +120,11 @@ def crops(
         if numbers.view(np.uint64).max() >= source.batch:
             wrong = numbers[numbers.view(np.uint64).argmax()]
             raise ValueError(f"box_indices names the image {wrong}, but they must be from 0 to {source.batch - 1}")
-        rows, columns = (
-            _corner_to_corner(corners[:, axis, None], corners[:, axis + 2, None], source.size[axis], indices[axis])
-            for axis in range(2)
-        )
+        with np.errstate(over="ignore", invalid="ignore"):  # such positions give the fill
+            rows, columns = (
+                _corner_to_corner(corners[:, axis, None], corners[:, axis + 2, None], source.size[axis], indices[axis])
+                for axis in range(2)
+            )
         perform(inner, target, pixels, columns, rows, numbers)
 
     return inner._replace(work=work if inner.work else None, memory=inner.memory + 4 * sum(size))

@@ -127,7 +127,8 @@ class _Resize(NamedTuple):
             if self.aligned:
                 step = single((length - 1) / (count - 1)) if count > 1 else 0.0
             elif count > 1 or self.keeps_single_step:
-                step = single(1 / scales[number] if scales else length / count)
+                # A scale that did not set the size can be tiny. Steps of twice the length all land beyond the end.
+                step = single(min(1 / scales[number], 2 * length) if scales else length / count)
             else:
                 step = 0.0
             if is_copy or (length == count and step == 1):

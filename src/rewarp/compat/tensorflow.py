@@ -155,7 +155,9 @@ def _positive_size(name: str, size: Any) -> tuple[int, ...]:
 
 
 def _element(images: Geometry, filter: Filter) -> Element:
-    return arguments.result_element(images.element, None if filter == NEAREST else FLOAT32, [filter])
+    return arguments.result_element(
+        images.element, None if filter == NEAREST else FLOAT32, [filter], ("images", "images")
+    )
 
 
 def _centred_axis(filter: Filter, length: int, count: int, antialias: bool) -> Axis:
@@ -206,5 +208,5 @@ def _plan_crops(given: Any, image: Geometry, boxes: Geometry, images: Geometry, 
     size = _positive_size("crop_size", given[0])
     filter = _FILTERS[arguments.choice("method", given[1], ("bilinear", "nearest"))]
     sampler = Sampler(filter, "edge", fill=_sampling.real("extrapolation_value", given[2]))
-    element = arguments.result_element(image.element, FLOAT32, [filter])
+    element = arguments.result_element(image.element, FLOAT32, [filter], ("image", "image"))
     return _sampling.crops(sampler, layout_of(image, "NHWC", 2, "image"), size, element, image, boxes, images, out)

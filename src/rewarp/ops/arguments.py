@@ -72,7 +72,9 @@ def check_device(device: object) -> None:
         choice("device", str(device), ["cpu"])
 
 
-def result_element(source: Element, dtype: object, filters: Collection[Filter]) -> Element:
+def result_element(
+    source: Element, dtype: object, filters: Collection[Filter], names: tuple[str, str] = ("x", "dtype")
+) -> Element:
     """The result's type, once it is known that these filters can turn `source` into it."""
     result = (source if dtype is None else element_of(dtype)).native
     kinds = {type(filter) for filter in filters}
@@ -81,7 +83,7 @@ def result_element(source: Element, dtype: object, filters: Collection[Filter]) 
     if Label in kinds and source.name not in formats.LABELS:
         raise TypeError(f"method 'label' takes integers or bool, but x is {source.name}; convert it or use 'nearest'")
     if Label not in kinds or result.name != source.name:
-        for name, element in (("x", source), ("dtype", result)):
+        for name, element in zip(names, (source, result), strict=True):
             if element.name not in formats.NUMBERS:
                 raise TypeError(
                     f"{name} is {element.name}, which only method 'nearest' can copy, without a change of type; "

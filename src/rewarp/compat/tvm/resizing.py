@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rewarp import lang
+from rewarp import arrays, lang
 from rewarp.arrays import Element, Geometry
 from rewarp.compat import _resizing, _sampling
 from rewarp.compat._sampling import Sampler
@@ -16,10 +16,11 @@ from rewarp.lang import Value
 from rewarp.model import formats
 from rewarp.model.adjustments import Snap
 from rewarp.model.filters import Cubic, Filter
+from rewarp.model.grid import Grid
 from rewarp.model.placements import Single
 from rewarp.model.roundings import Truncate
 from rewarp.model.separable import Axis
-from rewarp.ops import arguments
+from rewarp.ops import arguments, separable
 from rewarp.ops.arguments import Array
 from rewarp.ops.conventions import LINEAR, NEAREST, single
 from rewarp.ops.engine import Recipe, freeze, run
@@ -108,7 +109,7 @@ def _plan_crops(given: Any, data: Geometry, boxes: Geometry, images: Geometry, o
     size, letters, method, extrapolation_value, dtype = given
     filters = {"bilinear": LINEAR, "linear": LINEAR, "nearest_neighbor": NEAREST}
     filter = filters[arguments.choice("method", str(method).lower(), filters)]
-    element = arguments.result_element(data.element, dtype or None, [filter])
+    element = arguments.result_element(data.element, dtype or None, [filter], ("data", "out_dtype"))
     sampler, size = _cropper(filter, lang.rint, extrapolation_value, element), _resizing.plane_size("crop_size", size)
     return _sampling.crops(sampler, plane_layout(data, letters), size, element, data, boxes, images, out)
 
@@ -124,12 +125,10 @@ def _plan_resize(given: Any, data: Geometry, out: Geometry | None) -> Recipe:
     rounding = rounding or ("round" if mode == "align_corners" else "floor")
     whole = _ROUNDINGS[arguments.choice("rounding_method", rounding, _ROUNDINGS)]
     excludes = arguments.flag("cubic_exclude", excludes) and isinstance(filter, Cubic)
-    element = arguments.result_element(data.element, dtype or None, [filter])
+    element = arguments.result_element(data.element, dtype or None, [filter], ("data", "out_dtype"))
     if mode == "tf_crop_and_resize":
-        if excludes:
-            raise ValueError("cubic_exclude is not supported in the mode 'tf_crop_and_resize'; pass cubic_exclude=0")
         sampler = _cropper(filter, whole, extrapolation_value, element)
-        return _plan_region(sampler, roi, data, layout, layout.result(data, size, element, out))
+        return _plan_region(sampler, excludes, roi, data, layout, layout.result(data, size, element, out))
     truncates = formats.is_integer(element) and not formats.is_integer(data.element)
 
     def axis(_: int, length: int, count: int) -> Axis:
@@ -147,12 +146,16 @@ def _plan_resize(given: Any, data: Geometry, out: Geometry | None) -> Recipe:
         )
         # Only a filter's pass truncates. At a whole position it changes nothing else.
         picker, border = (LINEAR, "edge") if truncates else (NEAREST, None)
-        return _resizing.axis(picker, placement, length, count, step, origin, border)
+        picking = _resizing.axis(picker, placement, length, count, step, origin, border)
+        # Ties that go opposite ways put two outputs a pixel further apart than their exact distance.
+        return picking._replace(step=step + 1e-6) if rounding == "round" else picking
 
     return _resizing.recipe(data, layout, size, element, out, axis, Truncate())
 
 
-def _plan_region(sampler: Sampler, roi: Any, data: Geometry, layout: Layout, result: Geometry) -> Recipe:
+def _plan_region(
+    sampler: Sampler, excludes: bool, roi: Any, data: Geometry, layout: Layout, result: Geometry
+) -> Recipe:
     if type(roi) is not tuple or len(roi) != 4:
         raise ValueError(f"roi must be (y1, x1, y2, x2) in the mode 'tf_crop_and_resize', not {roi!r}")
     source, target, edges = layout.grid(data), layout.grid(result), [arguments.number("roi", edge) for edge in roi]
@@ -160,8 +163,34 @@ def _plan_region(sampler: Sampler, roi: Any, data: Geometry, layout: Layout, res
     if not inner.work:
         return inner
     rows, columns = map(_region_positions, edges[:2], edges[2:], source.size, target.size)
-    memory = inner.memory + rows.nbytes + columns.nbytes
-    return inner._replace(work=lambda *operands: perform(inner, *operands, columns, rows), memory=memory)
+    overlays = _excluding(sampler.filter, source, target, result, (rows, columns)) if excludes else []
+
+    def work(outputs: Any, pixels: Any) -> None:
+        perform(inner, outputs, pixels, columns, rows)
+        for overlay, offset in overlays:
+            perform(overlay, arrays.address(outputs) + offset, pixels)
+
+    memory = inner.memory + rows.nbytes + columns.nbytes + sum(overlay.memory for overlay, _ in overlays)
+    return inner._replace(work=work, memory=memory)
+
+
+def _excluding(
+    filter: Filter, source: Grid, target: Grid, result: Geometry, positions: Sequence[Any]
+) -> list[tuple[Recipe, int]]:
+    """Only a resize can drop outside taps, so one redoes any outputs within the image, from an offset on."""
+    axes, strides, offset = [], [], 0
+    for places, length, stride in zip(positions, source.size, target.strides, strict=True):
+        direction = 1 if places[0] <= places[-1] else -1
+        inside = np.flatnonzero((places >= 0) & (places <= length - 1))[::direction].tolist()
+        if not inside:
+            return []
+        first, last = places[[inside[0], inside[-1]]].tolist()
+        step = (last - first) / max(len(inside) - 1, 1)
+        axes.append(_resizing.axis(filter, Single(0), length, len(inside), step, first, None))
+        strides.append(stride * direction)
+        offset += inside[0] * stride
+    block = target._replace(size=tuple(axis.result for axis in axes), strides=tuple(strides), end=target.end - offset)
+    return [(separable.recipe(_resizing.problem(axes, source, block, Truncate()), result), offset)]
 
 
 def _region_positions(start: float, end: float, length: int, count: int) -> Any:

@@ -112,7 +112,8 @@ def roi_align(
         boxes = np.concatenate([boxes[:, :1], starts, starts + bins.astype(np.float64) * counts], 1)
         if not samples:
             boxes[bins.min(1) <= 0, 1:] = -2  # these have no samples, which is as if they were outside
-    return roi.roi_align(data, boxes, size, samples=samples, reduce=reduce, layout=layout, out=out)
+    dtype = _element(arrays.inspect(data), LINEAR).name
+    return roi.roi_align(data, boxes, size, samples=samples, reduce=reduce, layout=layout, dtype=dtype, out=out)
 
 
 def _pooling(size: Any, scale: Any, samples: Any, aligned: Any, mode: Any) -> tuple[Any, float, int, bool, str]:
@@ -143,7 +144,7 @@ def _plan_grid(given: Any, numbers: Geometry, data: Geometry, out: Geometry | No
 def _element(data: Geometry, filter: Filter) -> Element:
     """Integers times float weights are floats."""
     is_promoted = filter != NEAREST and formats.is_integer(data.element)
-    return arguments.result_element(data.element, FLOAT32 if is_promoted else None, [filter])
+    return arguments.result_element(data.element, FLOAT32 if is_promoted else None, [filter], ("data", "data"))
 
 
 def _plan_grid_sample(given: Any, data: Geometry, grid: Geometry, out: Geometry | None) -> Recipe:
