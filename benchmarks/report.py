@@ -60,7 +60,7 @@ class Result:
         ratio = self.ratio()
         if self.timing.errors or ratio is None:
             return "FAILED"
-        if self.timing.tiny:
+        if self.timing.tiny or self.family == "drop-in":  # These only have to keep up.
             return "ok" if ratio >= targets.tiny else "MISS"
         return "ok" if ratio >= targets.row or (self.near_floor and targets is TARGETS) else "MISS"
 

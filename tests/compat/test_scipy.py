@@ -14,7 +14,7 @@ FUNCTIONS = ["zoom", "shift", "affine_transform", "rotate", "map_coordinates"]
 
 
 def assert_agrees(actual, expected):
-    """SciPy pads by only 12 pixels before it prefilters, which is worth up to 1e-6 of the data."""
+    """SciPy pads by only 12 pixels before it prefilters, which is worth about 1e-6 of the data near the edges."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     assert_allclose(actual, expected, rtol=0, atol=1 if actual.dtype.kind in "iu" else 1e-3)
 

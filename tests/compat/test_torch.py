@@ -72,6 +72,7 @@ def test_grid_sample(rng, mode, padding, aligned, rank, dtype):
         )
         actual, expected = (f(x, grid, mode, padding, aligned) for f in (ours.grid_sample, F.grid_sample))
         assert_agrees(actual, expected, 0 if mode == "nearest" else 2.5e-3 if dtype == "float32" else 1e-10)
+    assert ours.grid_sample(x.transpose(1, -1).contiguous().transpose(1, -1), grid, mode, padding).is_contiguous()
 
 
 @pytest.mark.parametrize("size", [(2, 3, 7, 19), (2, 1, 3, 5, 9)])

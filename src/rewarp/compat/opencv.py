@@ -26,7 +26,7 @@ from rewarp.model.positions import Maps, Matrix, PackedMaps
 from rewarp.model.roundings import HalvesAway
 from rewarp.ops import arguments, matrices, sampling, separable
 from rewarp.ops.arguments import Array
-from rewarp.ops.conventions import CONVENTIONS, Passes, Request
+from rewarp.ops.conventions import CONVENTIONS, Passes, Request, single
 from rewarp.ops.engine import Planner, Recipe, run
 from rewarp.ops.layout import Layout, parse_layout, result_geometry
 from rewarp.ops.resize_options import Options, sizing
@@ -127,7 +127,7 @@ def getRotationMatrix2D(center: Sequence[float], angle: float, scale: float) -> 
     """`cv2.getRotationMatrix2D`: a turn of `angle` degrees, anticlockwise as displayed, about `center` as (x, y)."""
     if len(center) != 2:
         raise ValueError(f"center must be (x, y), not {center!r}")
-    (x, y), turn = np.float32(center).tolist(), angle * (math.pi / 180)  # type: ignore[arg-type, misc]
+    x, y, turn = single(center[0]), single(center[1]), angle * (math.pi / 180)
     cosine, sine = math.cos(turn) * scale, math.sin(turn) * scale
     return np.array([[cosine, sine, (1 - cosine) * x - sine * y], [-sine, cosine, sine * x + (1 - cosine) * y]], float)
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import enum
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -27,7 +28,7 @@ from rewarp.model.separable import Separable
 from rewarp.ops import arguments, sampling, separable
 from rewarp.ops.conventions import Request, exact_axis, single
 from rewarp.ops.engine import Planner, Recipe, freeze, run
-from rewarp.ops.layout import layout_of
+from rewarp.ops.layout import MAX_LENGTH, layout_of
 from rewarp.ops.resize_options import Options, resizer
 
 Image: TypeAlias = Any
@@ -92,6 +93,8 @@ def rotate(
     """`Image.rotate`: anticlockwise by `angle` degrees about `center`, in pixel-edge units, and then translated."""
     _mode(image)
     angle = arguments.number("angle", freeze(angle)) % 360
+    if not (angle or center or translate) and type(image) is not Spec:
+        return image.copy()
     width, height = size = image.shape[1::-1] if type(image) is Spec else image.size
     cosine, sine = round(math.cos(math.radians(angle)), 15), round(math.sin(math.radians(angle)), 15)
     centre_x, centre_y = (width / 2, height / 2) if center is None else center
@@ -147,7 +150,7 @@ def transform(
 
 def _mode(image: Image) -> str:
     if type(image) is Spec:
-        return {(2,): "LA", (4,): "RGBA"}.get(image.shape[2:], "")
+        return {2: "LA", 4: "RGBA"}.get(math.prod(image.shape[2:]), "")
     if KINDS[type(image)] is not IMAGE:
         raise TypeError(f"image must be a Pillow image, not {type(image).__name__}; rewarp.resize takes arrays")
     return str(image.mode)
@@ -155,9 +158,13 @@ def _mode(image: Image) -> str:
 
 def _size(size: Any) -> tuple[int, ...]:
     """In array order."""
-    if not isinstance(size, tuple | list | np.ndarray) or len(size) != 2:
-        raise TypeError(f"size must be (width, height), not {size!r}")
-    return arguments.size_of(size[::-1])
+    try:
+        width, height = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise TypeError(f"size must be (width, height) in integers, not {size!r}") from None
+    if not (0 <= width <= MAX_LENGTH and 0 <= height <= MAX_LENGTH):
+        raise ValueError(f"size is {size}, but each length must be from 0 to {MAX_LENGTH}")
+    return height, width
 
 
 def _run(planner: Planner, options: tuple[Any, ...], image: Image, *others: Any) -> Image:
@@ -221,7 +228,7 @@ def _plan_reduce(cells: tuple[tuple[int, int, int], ...], x: Geometry, _: None) 
     for (start, end, factor), length in zip(cells, source.size, strict=True):
         count, rest = divmod(end - start, factor)
         spans = [(count, (start, end - rest), 0)] * (count > 0) + [(1, (end - rest, end), count)] * (rest > 0)
-        runs.append([(Request(Area(), length, *span, None, False, "centers", None), first) for *span, first in spans])
+        runs.append([(Request(Area(), length, n, box, None, False, "centers", None), at) for n, box, at in spans])
     parts = []
     for (down, row), (across, column) in itertools.product(*runs):
         axes = exact_axis(down), exact_axis(across)
@@ -250,9 +257,11 @@ def _matrix(numbers: list[float], width: int, height: int, is_stepped: bool) -> 
         w = 1 + g * 0.5 + h * 0.5
         return np.array(((a - g / 2, b - h / 2, x - w / 2), (d - g / 2, e - h / 2, y - w / 2), (g, h, w)))
     if is_stepped and (b or d):
-        corners = itertools.product((0, width), (0, height))
-        if all(max(abs(a * u + b * v + c), abs(d * u + e * v + f)) < 2**15 for u, v in corners):
-            a, b, x, d, e, y = (math.floor(number * 2**16 + 0.5) / 2**16 for number in (a, b, x, d, e, y))
+        # Pillow steps in 16.16 fixed point, as long as the farthest corner fits that.
+        across = abs(a * width + b * height + 2 * c) + abs(a * width) + abs(b * height)
+        down = abs(d * width + e * height + 2 * f) + abs(d * width) + abs(e * height)
+        if max(across, down) < 2**16:
+            a, b, x, d, e, y = [(number * 65536 + 0.5) // 1 / 65536 for number in (a, b, x, d, e, y)]
     return np.array(((a, b, x - 0.5), (d, e, y - 0.5)))
 
 

@@ -266,5 +266,5 @@ def _run(planner: Planner, options: tuple[Any, ...], style: Style, input: Array,
         limits = np.iinfo(dtype)
         values = np.clip(np.nan_to_num(values + np.copysign(0.5, values)), limits.min, np.nextafter(limits.max, 0))
     out = np.empty(shape, dtype) if out is None else out
-    out[...] = np.trunc(values) if dtype.kind == "b" else values
+    out[...] = abs(values) > 1 - 1e-9 if dtype.kind == "b" else values  # a bool is truncated
     return out

@@ -27,7 +27,7 @@ from rewarp.ops import arguments, matrices, roi, sampling, separable, warp
 from rewarp.ops.arguments import Array
 from rewarp.ops.conventions import Passes, Request
 from rewarp.ops.engine import Recipe, run
-from rewarp.ops.layout import parse_layout
+from rewarp.ops.layout import parse_layout, result_geometry
 from rewarp.ops.resize_options import Options, sizing
 
 _MODES = {  # the method, and the numbers of spatial axes
@@ -160,6 +160,6 @@ def _plan_grid(options: tuple[Any, ...], x: Geometry, grid: Geometry, _: None) -
         positions, border = Maps(positions.elements, adjustments=steps), "constant" if padding == "zeros" else "edge"
     spatial = "DHW"[-rank:]
     layout, maps = parse_layout("NC" + spatial), parse_layout(f"N{spatial}C").grid(grid)
-    result = layout.result(x, maps.size, x.element.native, None)
+    result = result_geometry(layout.reshaped(x.shape, maps.size), x.element.native, x.kind, None)
     problem = _sampling.problem(layout.grid(x), layout.grid(result), positions, (maps,), filter, border, 0)
     return sampling.recipe(problem, result)
