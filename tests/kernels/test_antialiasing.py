@@ -198,3 +198,11 @@ def test_no_access_outside_any_buffer(rng, rank, channels, border, end):
             matrix = centred(rng.normal(0, factor, (rank, rank)), source, size)
             rw.warp(guarded(x, end), guarded(matrix, end), size, inverse=True, out=out, **options)
             assert_array_equal(out, rw.warp(x, matrix, size, inverse=True, **options))
+
+
+@pytest.mark.parametrize("scale", [1, -3, 2.0**-600])
+def test_a_zero_denominator_gives_the_fill_at_any_scale_of_the_matrix(scale):
+    x, matrix = np.full((50, 60), 200, "uint8"), scale * np.array([[900, 0, 5], [0, 700, 3], [3, 7, -210]])
+    rows, columns = np.indices((40, 90))
+    actual = rw.warp(x, matrix, (40, 90), border="wrap", fill=9, **ANTIALIAS)
+    assert_array_equal(actual, np.where(3 * columns + 7 * rows == 210, 9, 200))

@@ -6,20 +6,24 @@ probe is a plain sample of the source, or of a level of its pyramid, where level
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from rewarp import lang
-from rewarp.lang import Value, clamp, float32, fma, int32, maximum, minimum, select
+from rewarp.lang import Value, Variable, clamp, float32, fma, int32, maximum, minimum, select
 
 Side: TypeAlias = list[Value]
 """A step in the source, as float32 (x, y[, z])."""
 
 _SLACK = 0.02  # of a pixel: a float32 map that keeps the scale is noisy by less, up to x = 100,000
 _LONGEST = 2.0**28  # its fourth power is a float32
-_ONSET = 4  # how fast the probes spread out as a side grows beyond 1, so that no seam shows where they start
+_ONSET = 8  # how fast the probes spread out as a side grows beyond 1, so that no seam shows where they start
+_SKEW = 0.9  # the squared cosine between two sides from which on they are straightened
+_SMOOTH_SPACING = 1.5  # between probes in a smoothed level, which holds next to nothing of that period
 _OCTAVE_BITS = 15
 
 
@@ -29,17 +33,16 @@ class Quality(NamedTuple):
     detail: float  # pixels of the chosen level across the shortest side: at least this many, and under twice as many
     budget: float  # pixels of the level in the footprint, beyond which that detail is given up
     limit: float  # and beyond which even the shortest side is blurred
-    spacing: float  # between probes, in pixels of a level above the source; not a logarithm
     taper: float  # the share of a side over which the weights fall to zero at its ends; not a logarithm
     sharp_levels: int  # how many levels are plain means of the one below; the others are smoothed
 
     @property
     def most_probes(self) -> int:
-        return int(8 * 2**self.limit)
+        return int(8 * 2.0**self.limit)
 
 
-ANTIALIAS = Quality(detail=1, budget=3, limit=7, spacing=1.5, taper=0.25, sharp_levels=2)
-AREA = Quality(detail=3, budget=8, limit=8, spacing=1, taper=0, sharp_levels=32)
+ANTIALIAS = Quality(detail=1, budget=3, limit=7, taper=0.25, sharp_levels=2)
+AREA = Quality(detail=3, budget=8, limit=8, taper=0, sharp_levels=32)
 
 
 class Footprint(NamedTuple):
@@ -55,10 +58,6 @@ def _dot(first: Side, second: Side) -> Value:
     return total
 
 
-def _choose(condition: Value, chosen: Side, otherwise: Side) -> Side:
-    return [select(condition, *pair) for pair in zip(chosen, otherwise, strict=True)]
-
-
 def perspective(rows: Sequence[Sequence[Value]], sums: Sequence[Value]) -> tuple[list[Value], list[Side]]:
     """The position and the Jacobian, from a square matrix and its product with an output's index."""
     reciprocal = 1 / sums[-1]
@@ -72,7 +71,7 @@ def perspective(rows: Sequence[Sequence[Value]], sums: Sequence[Value]) -> tuple
 def one_sided(backward: Side, forward: Side) -> Side:
     """A side from a map's steps to both neighbours: the shorter, since the other may cross a tear or be NaN."""
     behind, ahead = (minimum(_dot(step, step), math.inf) for step in (backward, forward))
-    shorter = _choose(behind < ahead, backward, forward)
+    shorter = [select(behind < ahead, *pair) for pair in zip(backward, forward, strict=True)]
     return [select(minimum(behind, ahead) < math.inf, part, 0) for part in shorter]
 
 
@@ -81,24 +80,42 @@ def may_shrink(side: Side) -> Value:
     return ~(_dot(side, side) <= (1 + _SLACK) ** 2)
 
 
+def may_shrink_between(rows: Sequence[Sequence[Value]], sums: Sequence[Value]) -> Value:
+    """Whether a perspective matrix may shrink anywhere in a polygon. `sums` has a lane for each corner.
+
+    A side is an affine function over the square of another, the denominator, and each has its extremes at corners.
+    """
+    denominators = sums[-1] * select(sums[-1][0] < 0, lang.lift(-1, sums[-1].type.scalar), 1)
+    least = lang.reduce(minimum, denominators)
+    ratio = (denominators / least).to(float32)
+    longest = [may_shrink([part * ratio * ratio for part in side]) for side in perspective(rows, sums)[1]]
+    return (least <= 0) | lang.any_lane(functools.reduce(operator.or_, longest))
+
+
 def _straighten(first: Side, second: Side) -> tuple[Side, Side]:
     """Two sides, the longer first. If they are far from square, turn the output pixel until they are square.
 
     The footprint keeps its area and its second moments, but a thin one no longer has two long sides to be probed along.
     """
     first_square, second_square, product = _dot(first, first), _dot(second, second), _dot(first, second)
-    ordered = first_square >= second_square
-    first, second = _choose(ordered, first, second), _choose(ordered, second, first)
-    gap, is_skewed = abs(first_square - second_square), 2 * product * product > first_square * second_square
-    tangent = select(is_skewed, 2 * product / (gap + lang.sqrt(fma(gap, gap, 4 * product * product))), 0)
-    cosine = 1 / lang.sqrt(fma(tangent, tangent, 1))
-    pairs = list(zip(first, second, strict=True))
-    return [fma(b, tangent, a) * cosine for a, b in pairs], [fma(a, -tangent, b) * cosine for a, b in pairs]
+    ordered, is_skewed = first_square >= second_square, product * product > _SKEW * first_square * second_square
+    pairs = [
+        (Variable(select(ordered, one, other)), Variable(select(ordered, other, one)))
+        for one, other in zip(first, second, strict=True)
+    ]
+    with lang.when(lang.any_lane(is_skewed)):
+        gap, twice = abs(first_square - second_square), 2 * product
+        tangent = select(is_skewed, twice / (gap + lang.sqrt(fma(gap, gap, twice * twice))), 0)
+        cosine = 1 / lang.sqrt(fma(tangent, tangent, 1))
+        for longer, shorter in pairs:
+            along, across = longer.value, shorter.value
+            longer.value, shorter.value = fma(across, tangent, along) * cosine, fma(along, -tangent, across) * cosine
+    return [longer.value for longer, _ in pairs], [shorter.value for _, shorter in pairs]
 
 
 def _level(lengths: list[Value], quality: Quality) -> Value:
     def octaves(logarithm: float) -> int:
-        return round(logarithm * 2**_OCTAVE_BITS)
+        return round(logarithm * (1 << _OCTAVE_BITS))
 
     # The bits of a float are its logarithm to within 0.09, and exactly at powers of two.
     logarithms = [(maximum(length, 1).bitcast(int32) >> 23 - _OCTAVE_BITS) - octaves(127) for length in lengths]
@@ -119,7 +136,8 @@ def footprint(jacobian: Sequence[Side], quality: Quality) -> Footprint:
         sides[first], sides[second] = _straighten(sides[first], sides[second])
     lengths = [maximum(lang.sqrt(_dot(side, side)), 1) for side in sides]
     level = _level(lengths, quality)
-    density = select(level > 0, (127 - level << 23).bitcast(float32) * (1 / quality.spacing), 1)
+    spacing = select(level > quality.sharp_levels, lang.lift(_SMOOTH_SPACING, float32), 1)
+    density = (127 - level << 23).bitcast(float32) / spacing
     counts = [lang.round_to_int32(maximum(lang.ceil(fma(length, density, -_SLACK)), 1)) for length in lengths]
     spreads = [clamp(_ONSET - _ONSET * (1 + _SLACK) / length, 0, 1) for length in lengths]
     return Footprint(

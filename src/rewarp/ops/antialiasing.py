@@ -1,4 +1,4 @@
-"""Sampling over footprints: a first launch that needs only the source, then a pyramid and a second if it asks."""
+"""Sampling over footprints. The pyramid is built only as far as the positions turn out to need it."""
 
 from __future__ import annotations
 
@@ -37,32 +37,32 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
     element = problem.source.element if rule == "fixed" else Element(repr(working), working.size)
     shifts = tuple(map(float, problem.margins))
     base = Level(problem.source, problem.filter, problem.borders, problem.fill, (1.0,) * problem.rank, shifts)
-    at_hand = 0 if problem.alpha and not problem.premultiplied else 1  # levels that need no building
+    launches = antialiasing.Launches(problem, quality)
 
     @functools.cache
     def level(number: int) -> tuple[Level, Builder]:
         if number:
             return _halved(level(number - 1)[0], element, number <= quality.sharp_levels, result)
-        if at_hand:
+        if problem.premultiplied or not problem.alpha:
             return base, lambda source: source
         copy = prefilter(base.grid, (0,) * problem.rank, base.borders, base.fill, True, working)
         return base._replace(grid=copy.grid, fill=copy.fill), copy.run
 
     @functools.cache
     def program(depth: int) -> targets.Program:
-        levels, is_first = [level(number)[0] for number in range(depth)], depth == at_hand
-        return targets.program(antialiasing.job(problem, quality, levels, 0 if is_first else at_hand, is_first))
-
-    first, tiles = program(at_hand), antialiasing.tile_count(problem.result)
+        return targets.program(launches.job([level(number)[0] for number in range(depth)]))
 
     def work(target: Any, source: Any, *positions: Any) -> None:
-        needs = np.zeros(tiles, np.uint8)
-        targets.launcher()(first.code, needs, target, source, *positions, source)
-        if depth := int(needs.max()):
-            images = [source]
-            for number in range(depth):
+        progress, images = launches.progress(), [source]
+        while True:
+            targets.launcher()(program(len(images) - 1).code, progress, target, source, *positions, *images[1:])
+            if not progress[0]:
+                return
+            for number in range(len(images) - 1, progress[0]):
                 images.append(level(number)[1](images[-1]))
-            targets.launcher()(program(depth).code, needs, target, source, *positions, *images[1:])
+            progress[0] = 0
+
+    program(0)
 
     def explain() -> str:
         probes = f"up to {quality.most_probes} probes a pixel, of the source or of a {element.name} pyramid"

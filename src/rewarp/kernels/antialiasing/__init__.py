@@ -5,6 +5,6 @@
 3. `average` replaces the marked pixels of a row by the mean of some probes, which the plain sampler takes too.
 """
 
-from rewarp.kernels.antialiasing.job import Level, job, tile_count
+from rewarp.kernels.antialiasing.job import Launches, Level
 
-__all__ = ["Level", "job", "tile_count"]
+__all__ = ["Launches", "Level"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rewarp import lang, targets
@@ -11,15 +11,29 @@ from rewarp.arrays import Element
 from rewarp.kernels.antialiasing.staging import GRAIN, PLANE_BYTES, TILE_ROWS, Footprints, Probed, Record, run_sampler
 from rewarp.kernels.sampling import staging as plain
 from rewarp.kernels.sampling.staging import TILE_WIDTH, VIEW, View
-from rewarp.lang import Array, Fields, Type, Value, Variable, float32, int32, int64, loop, pointer, select, uint64
-from rewarp.model import footprints, formats
+from rewarp.lang import (
+    Array,
+    Fields,
+    Operand,
+    Type,
+    Value,
+    Variable,
+    float32,
+    int32,
+    int64,
+    loop,
+    pointer,
+    select,
+    uint64,
+)
+from rewarp.model import borders, footprints, formats
 from rewarp.model.footprints import Quality
 
 PARAMETERS = (pointer, pointer, int64, int64, int64, pointer, *VIEW)
 
 
 class Averager(NamedTuple):
-    rank: int
+    periodic: tuple[str | None, ...]  # the border of each axis that has such a one, x first
     quality: Quality
     position: Type
     probe: Element
@@ -28,6 +42,10 @@ class Averager(NamedTuple):
     is_planar: bool
     unpremultiplies: bool
     rescales: bool
+
+    @property
+    def rank(self) -> int:
+        return len(self.periodic)
 
 
 class _Span(NamedTuple):
@@ -62,8 +80,8 @@ def average(
     lengths = [footprints.tapered_count(count, averager.quality) for count in span.counts]
     digits, total = [Variable(0) for _ in lengths], math.prod(lengths[1:], start=lengths[0])
     steps = [1 / count.to(float32) for count in span.counts]
-    for first in loop(0, total, job.probe_rows):
-        rows = lang.minimum(job.probe_rows, total - first)
+    for first in loop(0, total, TILE_ROWS):
+        rows = lang.minimum(TILE_ROWS, total - first)
         for probe in loop(rows):
             offsets = [
                 (2 * digit.value + 1 - length).to(float32) * 0.5 * step
@@ -110,16 +128,36 @@ def _in_level(
     type, lanes, axes = averager.position, targets.current().width // 4, range(averager.rank)
     centres = [Array(lang.allocate(TILE_WIDTH * type.size), type) for _ in axes]
     sides = [[Array(lang.allocate(TILE_WIDTH * type.size), type) for _ in axes] for _ in axes]
-    scales, shifts = ([terms[axis].to(type).repeat(lanes) for axis in axes] for terms in (probed.scale, probed.shift))
-    for column in loop(0, width, lanes):
-        is_member = lang.load(staged.levels.at(first + column), int32.vector(lanes)) == level
-        for axis in axes:
+    for axis, border in enumerate(averager.periodic):
+        scale, shift = (terms[axis].to(type).repeat(lanes) for terms in (probed.scale, probed.shift))
+        fold = _folder(border, probed.length[axis].to(type).repeat(lanes), level)
+        for column in loop(0, width, lanes):
+            is_member = lang.load(staged.levels.at(first + column), int32.vector(lanes)) == level
             centre = lang.load(staged.centres(axis, type).at(first + column), type.vector(lanes))
-            lang.store(centres[axis].at(column), select(is_member, lang.fma(centre, scales[axis], shifts[axis]), 0))
+            centre, sign = fold(select(is_member, lang.fma(centre, scale, shift), 0))
+            lang.store(centres[axis].at(column), centre)
             for side in axes:
                 part = lang.load(staged.sides(side, axis).at(first + column), float32.vector(lanes)).to(type)
-                lang.store(sides[axis][side].at(column), select(is_member, part * scales[axis], 0))
+                lang.store(sides[axis][side].at(column), select(is_member, part * (scale * sign), 0))
     return centres, sides
+
+
+def _folder(border: str | None, length: Value, level: Value) -> Callable[[Value], tuple[Value, Operand]]:
+    """What moves a centre into the image, where probes are quickest, and gives -1 if that mirrors its footprint."""
+    if border is None:
+        return lambda centre: (centre, 1)
+    if border == "wrap":
+        return lambda centre: (borders.modulo(centre, length), 1)
+    is_reflected = (level == 0) & (border == "reflect")  # the other levels of such a border are symmetric
+    period = select(is_reflected, borders.period("reflect", length), borders.period("symmetric", length))
+    twice_mirror = select(is_reflected, period, period - 1)
+
+    def fold(centre: Value) -> tuple[Value, Value]:
+        phase = borders.modulo(centre, period)
+        is_mirrored = phase > twice_mirror - phase
+        return select(is_mirrored, twice_mirror - phase, phase), select(is_mirrored, lang.lift(-1, phase.type), 1)
+
+    return fold
 
 
 def _place(

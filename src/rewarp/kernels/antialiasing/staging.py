@@ -29,6 +29,7 @@ class Probed(NamedTuple):
     batch_stride: int
     scale: tuple[float, float, float]
     shift: tuple[float, float, float]
+    length: tuple[int, int, int]
 
 
 class Record(NamedTuple):
@@ -37,17 +38,13 @@ class Record(NamedTuple):
     transfer: Address
     plain: Sampler
     levels: Address  # a `Probed` for each
-    first_level: int  # this launch probes these, and those between
-    last_level: int
+    depth: int  # how many levels there are so far
     top_level: int  # which is a single pixel
-    is_first_launch: bool
     size: tuple[int, int, int]  # of the result
     result: Strides
     low: tuple[float, float, float]  # footprints beyond these two are left to the plain sampler
     high: tuple[float, float, float]
-    task_width: int
     channels: int
-    probe_rows: int  # taken at once
     buffers: tuple[int, int, int, int]  # where in scratch memory the probes, sums, results and the sampler's own are
 
 
