@@ -8,6 +8,7 @@ array([[15, 35]], dtype=uint8)
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +45,8 @@ CV_16UC1, CV_32FC1, CV_16SC2, CV_32FC2 = 2, 5, 35, 37
 _METHODS = dict(enumerate(("nearest", "linear", "cubic", "area", "lanczos", "linear", "nearest")))
 _WARP_FILTERS: dict[int, Filter] = dict(enumerate((Nearest(), Linear(), Cubic(-0.75), Linear(), Lanczos(4))))
 _BORDERS = dict(enumerate(("constant", "edge", "symmetric", "wrap", "reflect", "constant")))
-_ndarray = np.ndarray
+_WARP_FLAGS = WARP_INVERSE_MAP | WARP_FILL_OUTLIERS
+_ndarray, _FLOAT64 = np.ndarray, np.dtype(np.float64)
 
 
 def resize(
@@ -91,16 +93,8 @@ def warpAffine(
     hint: int = ALGO_HINT_DEFAULT,
 ) -> Array:
     """`cv2.warpAffine`. The 2x3 matrix maps the source to the result, or back with `WARP_INVERSE_MAP`."""
-    has_ties = False
-    if entries := _entries(M, (2, 3)):
-        (a, b, x), (c, d, y) = entries
-        if not flags & WARP_INVERSE_MAP:
-            gain = _reciprocal(a * d - b * c)
-            a, b, c, d = d * gain, -b * gain, -c * gain, a * gain
-            x, y = -a * x - b * y, -c * x - d * y
-        M = np.array((a, b, x, c, d, y))
-        has_ties = not flags & INTER_MAX and (_has_ties(a, b, x) or _has_ties(c, d, y))
-    return _into(_plan_warp, (False, has_ties, dsize, flags, borderMode, borderValue, hint), dst, src, M)
+    M, has_ties = _matrix(M, (2, 3), flags)
+    return _into(_plan_warp, (has_ties, dsize, flags, borderMode, borderValue, hint), dst, src, M)
 
 
 def warpPerspective(
@@ -114,13 +108,8 @@ def warpPerspective(
     hint: int = ALGO_HINT_DEFAULT,
 ) -> Array:
     """`cv2.warpPerspective`. The 3x3 matrix maps the source to the result, or back with `WARP_INVERSE_MAP`."""
-    if entries := _entries(M, (3, 3)):
-        (a, b, c), (d, e, f), (g, h, i) = entries
-        x, y, w = e * i - f * h, f * g - d * i, d * h - e * g
-        adjugate = x, c * h - b * i, b * f - c * e, y, a * i - c * g, c * d - a * f, w, b * g - a * h, a * e - b * d
-        gain = _reciprocal(a * x + b * y + c * w)
-        M = np.array(entries if flags & WARP_INVERSE_MAP else [entry * gain for entry in adjugate], np.float64)
-    return _into(_plan_warp, (True, True, dsize, flags, borderMode, borderValue, hint), dst, src, M)
+    M, has_ties = _matrix(M, (3, 3), flags)
+    return _into(_plan_warp, (has_ties, dsize, flags, borderMode, borderValue, hint), dst, src, M)
 
 
 def getRotationMatrix2D(center: Sequence[float], angle: float, scale: float) -> Array:
@@ -174,22 +163,37 @@ def _into(planner: Planner, options: tuple[Any, ...], dst: Array, *inputs: Array
         return run(planner, options, None, *inputs)
 
 
-def _entries(matrix: Array, shape: tuple[int, int]) -> Any:
-    """The rows as lists of floats, or None for a `Spec`."""
-    if type(matrix) is not _ndarray or matrix.dtype.kind != "f":
+def _matrix(matrix: Array, shape: tuple[int, int], flags: int) -> tuple[Array, bool]:
+    """The matrix from the result to the source, and whether it can put many positions exactly between two pixels."""
+    if type(matrix) is not _ndarray or matrix.dtype != _FLOAT64:
         matrix = matrices.numbers_of("M", matrix)
     if matrix.shape != shape:
         raise ValueError(f"M has shape {matrix.shape}, but needs the shape {shape}")
-    if type(matrix) is Spec:
-        return None
-    rows = matrix.tolist()
-    if not math.isfinite(sum(map(sum, rows))):
-        raise ValueError(f"M must be finite, but is {rows}")
-    return rows
+    return (matrix, False) if type(matrix) is Spec else _to_source(matrix.tobytes(), flags)
 
 
-def _has_ties(*row: float) -> bool:
-    """Whether a matrix row can put many positions exactly between two pixels. Rounding those to even takes time."""
+@functools.lru_cache(64)
+def _to_source(stored: bytes, flags: int) -> tuple[Array, bool]:
+    _filter("flags", flags, _WARP_FLAGS)
+    a, b, c, d, e, f, *depth = entries = list(memoryview(stored).cast("d"))
+    if not all(map(math.isfinite, entries)):
+        raise ValueError(f"M must be finite, but holds {entries}")
+    if depth and not flags & WARP_INVERSE_MAP:
+        g, h, i = depth
+        x, y, w = e * i - f * h, f * g - d * i, d * h - e * g
+        adjugate = x, c * h - b * i, b * f - c * e, y, a * i - c * g, c * d - a * f, w, b * g - a * h, a * e - b * d
+        gain = _reciprocal(a * x + b * y + c * w)
+        entries = [entry * gain for entry in adjugate]
+    elif not flags & WARP_INVERSE_MAP:
+        gain = _reciprocal(a * e - b * d)
+        a, b, d, e = e * gain, -b * gain, -d * gain, a * gain
+        entries = [a, b, -a * c - b * f, d, e, -d * c - e * f]
+    is_nearest = flags & INTER_MAX == INTER_NEAREST
+    has_ties = is_nearest and (bool(depth) or _has_ties(entries[:3]) or _has_ties(entries[3:]))
+    return np.array(entries).reshape(-1, 3), has_ties
+
+
+def _has_ties(row: list[float]) -> bool:
     return any(entry % 1 for entry in row) and not any(entry * 1024 % 1 for entry in row)
 
 
@@ -260,12 +264,12 @@ def _plan_resize(options: tuple[Any, ...], src: Geometry, dst: Geometry | None) 
 
 
 def _filter(name: str, flags: Any, allowed: int) -> Filter:
-    if not isinstance(flags, int) or flags & ~allowed not in _WARP_FILTERS:
+    if not isinstance(flags, int | np.integer) or int(flags) & ~allowed not in _WARP_FILTERS:
         raise ValueError(
             f"{name} is {flags!r}; use INTER_NEAREST, INTER_LINEAR, INTER_CUBIC, INTER_AREA or INTER_LANCZOS4, "
             f"with or without {'WARP_RELATIVE_MAP' if allowed & WARP_RELATIVE_MAP else 'WARP_INVERSE_MAP'}"
         )
-    return _WARP_FILTERS[flags & ~allowed]
+    return _WARP_FILTERS[int(flags) & ~allowed]
 
 
 def _is_tabulated(filter: Filter, source: Grid) -> bool:
@@ -314,14 +318,14 @@ def _border_value(value: Any, source: Grid) -> tuple[float, ...]:
 
 
 def _plan_warp(options: tuple[Any, ...], src: Geometry, matrix: Geometry, dst: Geometry | None) -> Recipe:
-    is_perspective, has_ties, dsize, flags, *others = options
-    source, filter = _layout(src).grid(src), _filter("flags", flags, WARP_INVERSE_MAP | WARP_FILL_OUTLIERS)
+    (has_ties, dsize, flags, *others), is_perspective = options, matrix.shape[0] == 3
+    source, filter = _layout(src).grid(src), _filter("flags", flags, _WARP_FLAGS)
     size, is_tabulated = _size(dsize) or source.size, _is_tabulated(filter, source)
     parts = 1 if filter == Nearest() else INTER_TAB_SIZE
     if is_tabulated and not is_perspective:
         positions = Matrix(False, adjustments=(Snap(half_up, parts),), grain=1024)
     else:
-        snaps = is_tabulated or (has_ties and parts == 1)
+        snaps = is_tabulated or has_ties  # rounding ties to even takes time, so near-ties do without
         positions = Matrix(is_perspective, adjustments=(Snap(lang.rint, parts),) * snaps)
     return _recipe(source, size, filter, is_tabulated, positions, _sampling.one_matrix(matrix, size), others, dst)
 
