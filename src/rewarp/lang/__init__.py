@@ -34,7 +34,7 @@ from rewarp.lang.primitives import (
     store_first,
     widen_half,
 )
-from rewarp.lang.records import Address, Fields, pack, packer, size_of
+from rewarp.lang.records import Address, Fields, offset_of, pack, size_of, writer
 from rewarp.lang.types import (
     Type,
     boolean,
@@ -85,14 +85,14 @@ from rewarp.lang.vectors import (
 )
 
 __all__ = [
+    "NOTHING",
+    "SEGMENT",
     "Address",
     "Array",
     "Fields",
     "Function",
     "Lowerings",
-    "NOTHING",
     "Operand",
-    "SEGMENT",
     "Statement",
     "Type",
     "Value",
@@ -120,10 +120,10 @@ __all__ = [
     "floor",
     "fma",
     "gather",
+    "int8",
     "int16",
     "int32",
     "int64",
-    "int8",
     "interleave",
     "intrinsic",
     "lane_numbers",
@@ -139,10 +139,10 @@ __all__ = [
     "multiply_round",
     "narrow",
     "narrow_half",
+    "offset_of",
     "opaque",
     "otherwise",
     "pack",
-    "packer",
     "pad",
     "pause",
     "permute",
@@ -164,11 +164,12 @@ __all__ = [
     "trailing_zeros",
     "transpose",
     "trunc",
+    "uint8",
     "uint16",
     "uint32",
     "uint64",
-    "uint8",
     "when",
     "while_",
     "widen_half",
+    "writer",
 ]

@@ -35,9 +35,17 @@ def _format(layout: Any) -> str:
     return "".join(map(_format, _members(layout).values()))
 
 
-def packer(layout: type) -> Callable[..., bytes]:
-    """Packs a record from all its numbers in order, which is much quicker than making the named tuples first."""
-    return struct.Struct(_format(layout)).pack
+def writer(layout: type, before: str) -> Callable[..., None]:
+    """`write(buffer, offset, *numbers)` for the fields up to one. It is much quicker than making the named tuples."""
+    return struct.Struct(_format(layout)[: offset_of(layout, before) // 8]).pack_into
+
+
+@functools.cache
+def offset_of(layout: type, name: str | int) -> int:
+    members = _members(layout)
+    if name not in members:
+        raise (IndexError if isinstance(name, int) else AttributeError)(f"{layout} has no field {name!r}")
+    return sum(map(size_of, list(members.values())[: list(members).index(name)]))
 
 
 @functools.cache
@@ -47,7 +55,7 @@ def size_of(layout: type) -> int:
 
 @functools.cache
 def _packer(layout: Any) -> Callable[[Any], bytes]:
-    pack_numbers = packer(layout)
+    pack_numbers = struct.Struct(_format(layout)).pack
     nested = [(place, member) for place, member in enumerate(_members(layout).values()) if member not in _NUMBERS]
     if not nested:
         return lambda record: pack_numbers(*record)
@@ -84,19 +92,13 @@ class Fields:
         self._layout = layout
 
     def __getitem__(self, name: str | int) -> Any:
-        offset = 0
-        for member_name, member in _members(self._layout).items():
-            if member_name == name:
-                if member in _NUMBERS:
-                    return load(self._address + offset, _NUMBERS[member], invariant=True)
-                return Fields(self._address + offset, member)
-            offset += size_of(member)
-        raise (IndexError if isinstance(name, int) else AttributeError)(f"{self._layout} has no field {name!r}")
+        address, member = self._address + offset_of(self._layout, name), _members(self._layout)[name]
+        return load(address, _NUMBERS[member], invariant=True) if member in _NUMBERS else Fields(address, member)
 
-    def overwrite(self, *values: Value) -> None:
-        """Change the first fields of a copy, for another function to read."""
+    def overwrite(self, *values: Value, start: str | None = None) -> None:
+        """Change the first fields, or those from `start` on, for another function to read."""
         for place, value in enumerate(values):
-            store(self._address + 8 * place, value)
+            store(self._address + (offset_of(self._layout, start) if start else 0) + 8 * place, value)
 
     def __getattr__(self, name: str) -> Any:
         return self[name]

@@ -33,7 +33,7 @@ _MOST_FLOAT32_TAPS_FOR_BYTES = 8192
 class Weights(NamedTuple):
     type: Type  # int16 for fixed point
     bits: int = 0  # fixed point has this many fractional bits, or as many as leave the largest weight an int16
-    limbs: int = 1  # with two, a weight is `high * 256 + low` and always has all its bits
+    limbs: int = 1  # with two, a weight is an int8 times 2**16 plus an int16, and always has all its bits
     rounding: Literal["carried", "away", "single"] = "carried"
     """With "carried", it is running sums that are rounded, so that a window's sum is exact. The others round each weight alone: with
     halves away from zero, or to float32 and then with halves to even."""
@@ -88,7 +88,7 @@ def choose(problem: Separable) -> Arithmetic:
     *depth, height, width = axes = problem.axes
     height_first = problem.height_first
     if height_first is None:
-        height_first = _prefers_height_first(height, width)
+        height_first = _prefers_height_first(height, width, problem.source.element == problem.element == BYTE)
     taps = height.taps + width.taps + (depth[0].taps if depth else 0)
     second_taps = (width if height_first else height).taps
     return _choose(
@@ -110,12 +110,15 @@ def _pass_filter(axis: Axis, is_width: bool) -> Filter | None:
     return None if axis.is_identity or (type(axis.filter) is Nearest and not is_width) else axis.filter
 
 
-def _prefers_height_first(height: Axis, width: Axis) -> bool:
+def _prefers_height_first(height: Axis, width: Axis, is_bytes: bool) -> bool:
     """Filtering along a row costs more than across rows, so it should come when there are fewer rows."""
     rows = height.step if height.step < height.taps else height.taps
     columns = width.step if width.step < 2 * width.taps else width.taps
-    width_first = rows * (1.4 * width.taps + 1) + 0.7 * height.taps
-    return columns * (1.1 * height.taps + 3) + 0.7 * width.taps + 3 < width_first
+    if is_bytes:
+        return columns * (height.taps + 1.5) + 0.7 * width.taps + 4 < rows * (1.15 * width.taps + 2) + 0.7 * height.taps
+    # A long window of float rows outgrows the cache.
+    along, across = min(2 * width.taps + 2, width.taps + 8), max(height.taps + 1, 2 * height.taps - 7)
+    return columns * across + along < rows * along + across
 
 
 def _suits_fixed_point(filter: Filter) -> bool:

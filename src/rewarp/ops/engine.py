@@ -17,6 +17,7 @@ from rewarp.targets import Program, settings
 
 _CACHE_BYTES = 32 << 20
 _ENTRY_BYTES = 32 << 10  # what an entry is charged at least, which bounds their number
+_MOST_SEEN = 4096
 
 
 class Recipe(NamedTuple):
@@ -45,19 +46,29 @@ class _Cache(dict[Any, _Ready]):
 
 
 _cache = _Cache()
+_seen: set[int] = set()
 
 
 def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> Any:
     """Run an operation. If an input is a `Spec`, only check it and return the result's `Spec`."""
-    operands = []
-    key: tuple[Any, ...] = (planner, settings.epoch, options)
-    for array in inputs if out is None else (*inputs, out):
-        operand, signature = KINDS[type(array)].open(array)
-        if type(operand) is Spec:
-            return _describe(planner, options, out, inputs)
-        operands.append(operand)
-        key += (signature,)
-    key += (out is None,)
+    if len(inputs) == 1 and out is None and type(array := inputs[0]) is np.ndarray:  # as below, but quicker
+        operands = [array]
+        key: tuple[Any, ...] = (
+            planner,
+            settings.epoch,
+            options,
+            ("numpy", array.shape, array.strides, array.dtype),
+            True,
+        )
+    else:
+        operands, key = [], (planner, settings.epoch, options)
+        for array in inputs if out is None else (*inputs, out):
+            operand, signature = KINDS[type(array)].open(array)
+            if type(operand) is Spec:
+                return _describe(planner, options, out, inputs)
+            operands.append(operand)
+            key += (signature,)
+        key += (out is None,)
     try:
         ready = _cache.get(key)
     except TypeError:  # lists or arrays among the options
@@ -110,11 +121,16 @@ def _prepare(key: tuple[Any, ...]) -> _Ready:
     launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
     allocate = arrays.allocator(recipe.result) if allocates else np.empty
     ready = _Ready(allocate, launch, code, recipe.result.kind != "numpy", recipe, geometries)  # type: ignore[arg-type]
-    _cache.memory += recipe.memory + _ENTRY_BYTES
-    if _cache.memory > _CACHE_BYTES:
-        _cache.clear()
-        _cache.memory = 0
-    if recipe.memory < _CACHE_BYTES:
+    # A call is remembered from its second time on. Those that never recur then keep reusing the same warm memory.
+    if (mark := hash(key)) not in _seen:
+        if len(_seen) >= _MOST_SEEN:
+            _seen.clear()
+        _seen.add(mark)
+    elif recipe.memory < _CACHE_BYTES:
+        _cache.memory += recipe.memory + _ENTRY_BYTES
+        if _cache.memory > _CACHE_BYTES:
+            _cache.clear()
+            _cache.memory = recipe.memory
         _cache[key] = ready
     return ready
 

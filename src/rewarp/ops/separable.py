@@ -8,7 +8,7 @@ from typing import Any
 from rewarp import arrays, targets
 from rewarp.arrays import Geometry
 from rewarp.kernels.prefilter import prefilter
-from rewarp.kernels.separable.schedule import schedule
+from rewarp.kernels.separable.schedule import Schedule
 from rewarp.model import splines
 from rewarp.model.arithmetic import choose
 from rewarp.model.filters import Spline
@@ -30,11 +30,10 @@ def _filtered(problem: Separable, result: Geometry) -> Recipe:
     for place, (axis, count) in enumerate(zip(problem.axes, problem.result.size, strict=True)):
         if count * axis.taps > _MOST_TAPS and count > 4:
             return _in_parts(problem, result, place, max(_MOST_TAPS // axis.taps, 4))
-    scheduled = schedule(problem)
-    targets.launch(scheduled.preparation)
-    return Recipe(
-        result, targets.program(scheduled.job), functools.partial(_explain, problem, scheduled.stages), scheduled.memory
-    )
+    schedule = Schedule(problem)
+    targets.launch(schedule.preparation)
+    explain = functools.partial(_explain, problem, schedule.stages)
+    return Recipe(result, targets.program(schedule.job()), explain, schedule.memory)
 
 
 def perform(recipe: Recipe, *operands: Any) -> None:

@@ -8,7 +8,7 @@ from rewarp import lang
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call
 from rewarp.kernels.separable.sums import Summer
 from rewarp.kernels.separable.tables import Windows
-from rewarp.lang import Array, Value, pointer
+from rewarp.lang import Array, Value, Variable, pointer
 from rewarp.model.arithmetic import Pass
 
 PIXEL_ROWS = 4
@@ -35,8 +35,10 @@ def choose_rows(call: Call) -> None:
         call.targets[row] = ring[windows.start(call.first_row + row) & call.job.tiling.ring_mask]
 
 
-def _tap_offsets(step: Pass, windows: Windows, output: Value, pixel_size: Value) -> Callable[[Value], Value]:
-    first, last = windows.start(output) + windows.skip(output), windows.count(output) - 1
+def _tap_offsets(
+    step: Pass, windows: Windows, output: Value, pixel_size: Value, whole: bool = False
+) -> Callable[[Value], Value]:
+    first, last = windows.start(output) + (0 if whole else windows.skip(output)), windows.count(output) - 1
     return lambda tap: (first + (tap if step.weights.size > 2 else lang.minimum(tap, last))) * pixel_size
 
 
@@ -52,15 +54,26 @@ def filter_wide_pixels(step: Pass, units: int, call: Call) -> None:
             summer.run(total, target + output * channels * step.target.size, lang.lift(0), channels, units)
 
 
-def filter_pixels(step: Pass, lanes: int, call: Call) -> None:
-    """Filter along rows of floats with one pixel in a vector of `lanes`, which it more than half fills."""
-    windows, channels = Windows(call.job.width), call.job.channels
-    summer, right = Summer(step, windows, lanes), call.tile.ends[RESULT_COLUMNS]
+def filter_pixels(step: Pass, known_channels: int, known_taps: int, call: Call) -> None:
+    """Filter along rows of floats with one pixel in a vector, which it more than half fills. Either count may be 0."""
+    windows, channels = Windows(call.job.width), lang.lift(known_channels) if known_channels else call.job.channels
+    summer, right = Summer(step, windows, 4 if known_channels else 8), call.tile.ends[RESULT_COLUMNS]
+    pixel_size = channels * step.source.size
     for top in lang.loop(0, call.rows, PIXEL_ROWS):
         sources, results = ([rows[top + row] for row in range(PIXEL_ROWS)] for rows in (call.sources, call.targets))
         for output in lang.loop(call.tile.firsts[RESULT_COLUMNS], right):
-            total = summer.window(output, _tap_offsets(step, windows, output, channels * step.source.size))
-            pixels, offset = summer.stored(total(sources)), output * channels * step.target.size
+            sums = [Variable(0, step.weights.type.vector(summer.source_type.lanes)) for _ in sources]
+            with lang.when(windows.count(output) == known_taps, likely=known_taps > 0):
+                offsets = _tap_offsets(step, windows, output, pixel_size, whole=True)
+                for variable, total in zip(
+                    sums, summer.window(output, offsets, whole=True, known=known_taps)(sources), strict=True
+                ):
+                    variable.value = total
+            with lang.otherwise():
+                offsets = _tap_offsets(step, windows, output, pixel_size)
+                for variable, total in zip(sums, summer.window(output, offsets)(sources), strict=True):
+                    variable.value = total
+            pixels, offset = summer.stored([total.value for total in sums]), output * channels * step.target.size
             # The spare lanes land on the next pixel, which is yet to be written.
             with lang.when(output + 1 < right, likely=True):
                 for result, pixel in zip(results, pixels, strict=True):

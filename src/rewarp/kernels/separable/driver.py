@@ -12,30 +12,39 @@ from __future__ import annotations
 
 from typing import Any
 
-from rewarp import lang
-from rewarp.kernels.separable.records import MOST_ROWS, RESULT_ROWS, RING_ROWS, Place, Resize, Stage, Tile, row_size
+from rewarp import lang, targets
+from rewarp.kernels.separable.records import MOST_ROWS, RESULT_ROWS, RING_ROWS, Resize, Stage, Tile, row_size
 from rewarp.kernels.separable.tables import Windows, fill_tables
+from rewarp.kernels.separable.tiling import tile
 from rewarp.lang import Array, Fields, Value, Variable, int64, pointer, select
 
 _MOST_STAGES = 6
 _START, _SIZE, _ROW_SIZE, _CURSOR = range(4)
 
 
-def prepare(record: Value, operands: Value, task: Value, scratch: Value) -> None:
-    """Fill the job's tables."""
-    fill_tables(record + 2 * lang.size_of(Place), scratch)
-    packer = Fields(record, Resize).packer
-    with lang.when(lang.address_of(packer) != 0):
-        lang.run(packer, record)
+def prepare(address: Value, operands: Value, task: Value, scratch: Value) -> None:
+    """Fill the tables of the job whose record is at `address`, and choose its tiling."""
+    record = lang.load(address, pointer)
+    job = Fields(record, Resize)
+    job.overwrite(fill_tables(record + lang.offset_of(Resize, "depth"), job.memory, scratch), start="permutes")
+    lang.run(targets.compiled(_tile, [pointer]), record)
+    with lang.when(lang.address_of(job.packer) != 0):
+        lang.run(job.packer, record)
 
 
-def drive(record: Value, operands: Value, task: Value, scratch: Value) -> None:
+def _tile(record: Value) -> None:
+    job = Fields(record, Resize)
+    job.tiling.overwrite(*tile(job))
+
+
+def drive(address: Value, operands: Value, task: Value, scratch: Value) -> None:
     """The operands are the result and the source."""
+    record = lang.load(address, pointer)
     job, (result, source) = Fields(record, Resize), (Array(operands, pointer)[place] for place in range(2))
-    tiling, tile = job.tiling, lang.allocate(lang.size_of(Tile))
+    tiling, in_hand = job.tiling, lang.allocate(lang.size_of(Tile))
     work = scratch + 16 * (tiling.ring_mask + 1)
     state = work + tiling.work_size
-    stages = _Stages(record, tile, work, state + tiling.state_size)
+    stages = _Stages(record, in_hand, work, state + tiling.state_size)
     first_unit = task * tiling.units_per_task
     for unit in lang.loop(first_unit, lang.minimum(first_unit + tiling.units_per_task, tiling.units)):
         image, indices = unit, []
@@ -52,7 +61,7 @@ def drive(record: Value, operands: Value, task: Value, scratch: Value) -> None:
             for place, field in enumerate(
                 [*columns, start, source + job.source_end, plane, depth, top, scratch, state]
             ):
-                lang.store(tile + 8 * place, field)
+                lang.store(in_hand + 8 * place, field)
             bottom = lang.minimum(top + tiling.strip_height, job.height.outputs)
             _run_tile(job, stages, Array(scratch, pointer), top, bottom, target)
 

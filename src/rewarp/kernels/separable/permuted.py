@@ -3,7 +3,7 @@
 A row is a flat run of elements, so the channel count is mostly table content. A unit is one vector of int16 outputs,
 summed as two blocks of int32 lanes. Its table is
 
-    each block's source offsets | each block's byte indices | for each pair of taps, each block's limbs of weights
+    each block's source offsets | each block's byte indices | for each pair of taps, each block's weights, then any top limbs
 
 and further pairs reuse the indices at a later offset.
 """
@@ -15,10 +15,10 @@ import math
 from typing import NamedTuple
 
 from rewarp import lang, targets
+from rewarp.kernels.separable.pairs import Pairs, PairSummer
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Resize, overlapping
-from rewarp.kernels.separable.sums import FixedPoint
 from rewarp.kernels.separable.tables import Windows
-from rewarp.lang import NOTHING, SEGMENT, Fields, Value, Variable, int16, int32, int64, uint8
+from rewarp.lang import NOTHING, SEGMENT, Array, Fields, Value, Variable, int8, int16, int32, int64, uint8
 from rewarp.model.arithmetic import Pass
 
 _OFFSETS_SIZE = 32  # a block's offsets take a multiple of this, which keeps what follows aligned
@@ -59,7 +59,7 @@ class Layout:
         self.loads = 1 if fetch.is_shared else 2
         self.indices = -(-self.loads * self.pieces * 4 // _OFFSETS_SIZE) * _OFFSETS_SIZE
         self.weights = self.indices + 2 * self.width
-        self.pair_size = 2 * limbs * self.width
+        self.pair_size = (1 + limbs) * self.width
 
     def element(self, block: int, lane: int) -> int:
         """Which of a unit's elements a lane holds. Where it can, the order is the one that `narrow` undoes."""
@@ -103,11 +103,13 @@ def pack_units(fetch: Fetch, limbs: int, channels: int, record: Value) -> None:
                     lang.store(table + number * 4, lowest.to(int32))
                 both = index * 0x10001 + (channels << 16 | NOTHING << 8 | NOTHING << 24)
                 lang.store(table + layout.indices + place * 4, both.to(int32))
-                weights = table + layout.weights + (place // lanes * limbs * lanes + place % lanes) * 4
                 for pair in lang.loop(pairs):
-                    for limb in range(limbs):
-                        weight = lang.load(windows.weights(pixel) + ((windows.stride >> 1) * limb + pair * 4), int32)
-                        lang.store(weights + (pair * layout.pair_size + limb * layout.width), weight)
+                    weights = table + (layout.weights + pair * layout.pair_size)
+                    lang.store(weights + place * 4, lang.load(windows.weights(pixel) + pair * 4, int32))
+                    if limbs == 2:
+                        narrowed = (place % lanes // 4 * 2 + place // lanes) * 4 + place % 4
+                        top = lang.load(windows.top_limbs(pixel) + pair * 2, int16)
+                        lang.store(weights + (2 * layout.width + narrowed * 2), top)
 
 
 def _offset(windows: Windows, element: Value, channels: int) -> Value:
@@ -120,62 +122,64 @@ def group_rows(step: Pass) -> int:
 
 
 def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, call: Call) -> None:
-    """`known_pairs` is how many pairs of taps there are, or 0 for more than one fetch serves."""
+    """`known_pairs` is how many pairs of taps there are, or 0 for more than two."""
     job, layout, group = call.job, Layout(targets.current().width, fetch, step.weights.limbs), group_rows(step)
-    windows = Windows(job.width)
-    fixed, vector, length = FixedPoint(step, windows), uint8.vector(layout.width), layout.length
-    pairs = lang.lift(known_pairs) if known_pairs else windows.taps + 1 >> 1
+    windows, width, window = Windows(job.width), layout.width, max(fetch.piece, SEGMENT)
+    summer, pairs = PairSummer(step, windows), lang.lift(known_pairs) if known_pairs else windows.taps + 1 >> 1
     unit_size = layout.weights + pairs * layout.pair_size
     left, right = (ends[RESULT_COLUMNS] * channels for ends in (call.tile.firsts, call.tile.ends))
-    window = max(fetch.piece, SEGMENT)
+
+    def sum_unit(unit: Value, sources: list[Value]) -> list[Value]:
+        offsets = Array(unit, int32)
+        places = [
+            [offsets[load * layout.pieces + piece].to(int64) for piece in range(layout.pieces)]
+            for load in range(layout.loads)
+        ]
+        indices = [lang.load(unit + layout.indices + block * width, uint8.vector(width)) for block in range(2)]
+        sums: list[list[Variable]] = []
+
+        def accumulate(pair: Value, count: int) -> None:
+            """`count` pairs from `pair` on, from one fetch."""
+            advanced = [[place + pair * (2 * channels) for place in pieces] for pieces in places]
+            for row, source in enumerate(sources):
+                fetched = [_assemble(source, pieces, fetch.piece) for pieces in advanced]
+                for later in range(count):
+                    table = unit + layout.weights + (pair + later) * layout.pair_size
+                    weights = Pairs(
+                        *(
+                            lang.load(table + part * width, type.filling(width))
+                            for part, type in enumerate((int16, int16, int8))
+                        )
+                    )
+                    halves = [
+                        lang.permute(fetched[-block], indices[block] + later * 2 * channels, window)
+                        for block in range(2)
+                    ]
+                    taps = Pairs.from_words(*(half.bitcast(int16) for half in halves))
+                    if row < len(sums):
+                        summer.add(sums[row], taps, weights)
+                    else:
+                        sums.append(summer.begin(taps, weights))
+
+        if known_pairs:
+            for pair in range(0, known_pairs, fetch.pairs):
+                accumulate(lang.lift(pair), min(fetch.pairs, known_pairs - pair))
+        else:
+            accumulate(lang.lift(0), fetch.pairs)
+            for pair in lang.loop(fetch.pairs, pairs - (fetch.pairs - 1), fetch.pairs):
+                accumulate(pair, fetch.pairs)
+            if fetch.pairs == 2:
+                with lang.when(pairs & 1 != 0):
+                    accumulate(pairs - 1, 1)
+        return list(map(summer.end, sums))
 
     for top in lang.loop(0, call.rows, group):
         sources, results = ([rows[top + row] for row in range(group)] for rows in (call.sources, call.targets))
-        table = Variable(job.permutes + left // length * unit_size)
-        for start in overlapping(left, right, length):
-            unit = table.value
-            table.value = unit + unit_size
-            offsets = [lang.load(unit + 4 * piece, int32).to(int64) for piece in range(layout.loads * layout.pieces)]
-            indices = [lang.load(unit + layout.indices + block * layout.width, vector) for block in range(2)]
-            sums: dict[tuple[int, int], list[Variable]] = {}
-
-            def accumulate(pair: Value, count: int) -> None:
-                """`count` pairs from `pair` on, from one fetch."""
-                weights = unit + layout.weights + pair * layout.pair_size
-                for block in range(2):
-                    own = offsets[block % layout.loads * layout.pieces :][: layout.pieces]
-                    advanced = [offset + pair * (2 * channels) for offset in own]
-                    fetched = [_assemble(source, advanced, fetch.piece) for source in sources]
-                    for later in range(count):
-                        index = indices[block] + later * 2 * channels
-                        first_limb = weights + (later * layout.pair_size + block * layout.limbs * layout.width)
-                        limbs = [
-                            lang.load(first_limb + limb * layout.width, int16.filling(layout.width))
-                            for limb in range(layout.limbs)
-                        ]
-                        for row, source_bytes in enumerate(fetched):
-                            taps = lang.permute(source_bytes, index, window).bitcast(int16)
-                            if (row, block) in sums:
-                                fixed.add(sums[row, block], taps, limbs)
-                            else:
-                                sums[row, block] = fixed.begin(taps, limbs)
-
-            if known_pairs:
-                for pair in range(0, known_pairs, fetch.pairs):
-                    accumulate(lang.lift(pair), min(fetch.pairs, known_pairs - pair))
-            else:
-                # An odd pair goes first, so that the loop takes whole fetches.
-                done = 2 - (pairs & 1) if fetch.pairs == 2 else lang.lift(1)
-                accumulate(lang.lift(0), 1)
-                if fetch.pairs == 2:
-                    with lang.when(done == 2):
-                        accumulate(lang.lift(1), 1)
-                for pair in lang.loop(done, pairs, fetch.pairs):
-                    accumulate(pair, fetch.pairs)
-
-            offset = start * step.target.size
-            for row, result in enumerate(results):
-                lang.store(result + offset, _in_order(fixed.end(sums[row, 0], sums[row, 1]), layout, step))
+        table = Variable(job.permutes + left // layout.length * unit_size)
+        for start in overlapping(left, right, layout.length):
+            for result, words in zip(results, sum_unit(table.value, sources), strict=True):
+                lang.store(result + start * step.target.size, _in_order(words, layout, step))
+            table.value += unit_size
 
 
 def _assemble(source: Value, offsets: list[Value], piece: int) -> Value:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
+import struct
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rewarp import lang, targets
@@ -15,13 +18,15 @@ from rewarp.kernels.separable.records import (
     RING_ROWS,
     SOURCE_COLUMNS,
     WINDOW_COLUMNS,
+    Needs,
+    Resize,
     Stage,
     stage,
 )
 from rewarp.kernels.separable.strategy import Along, units_for
 from rewarp.kernels.separable.sums import unit_length
 from rewarp.kernels.separable.transfer import Form, Transfer, store_rows
-from rewarp.model.arithmetic import Arithmetic, Weights
+from rewarp.model.arithmetic import BYTE, Arithmetic
 from rewarp.model.separable import Alpha, Ending
 
 LONG_RUN = 512
@@ -31,7 +36,7 @@ LONG_RUN = 512
 class Shape(NamedTuple):
     """All that decides which kernels a problem runs."""
 
-    target: str
+    epoch: int  # stands for the target
     arithmetic: Arithmetic
     along: Along
     channels: int  # 0 for more than four
@@ -61,24 +66,18 @@ class Pipeline(NamedTuple):
     names: tuple[str, ...]
     preparer: int
     driver: int
-    weighers: tuple[tuple[int, Weights | None], ...]  # for each axis
-    numbers: tuple[int, ...]  # the last fields of a `Resize`
-    stages: bytes
-    early_rows: int
-    late_rows: int
-    least_elements: int  # that a tile must read from each source row
-    reads_in_place: bool  # the ring points into the source, and nothing reads past a tile's columns
-    has_early_work: bool  # rows that two strips share are worked on twice
-    ring: tuple[int, int]  # the numbering of the columns in the ring's buffer, and the size of its elements
-    buffers: tuple[int, int, int]  # in the other buffers, bytes for each element of a column in each numbering
-    buffer_rows: int
-    column_size: int  # bytes of an element's column in the transposed strategy
+    tables: tuple[tuple[Any, ...], ...]  # each axis' `table_constants`
+    record: bytes  # the rest of a `Resize` from `packer` on, and the stages
+    permute_bytes: int  # for each element and tap, at most
+    has_constants: bool
 
 
 @functools.lru_cache(1024)
 def pipeline(key: tuple[Any, ...]) -> Pipeline:
     """`key` holds the fields of a `Shape`."""
     shape = Shape(*key)
+    if shape.source.size not in (1, 2, 4, 8):  # only ever copied, so as bytes
+        shape = shape._replace(source=BYTE, result=BYTE, arithmetic=replace(shape.arithmetic, staged=BYTE, summed=BYTE))
     arithmetic = shape.arithmetic
     early, late, least, in_place, packer = _steps(shape)
     # Short rows go in larger groups, to repay the calls.
@@ -92,25 +91,37 @@ def pipeline(key: tuple[Any, ...]) -> Pipeline:
     for step, count in zip(steps, rows, strict=True):
         buffers[step.columns] += max(count, 0) * step.element_size
     passes = (arithmetic.depth, arithmetic.height, arithmetic.width)[-len(shape.rules) :]
-    formats = [one_pass.weights if one_pass else None for one_pass in passes]
+    along = shape.along
+    sparse_from = (math.inf, 1.0, -1.0 if along.move else math.inf)[-len(shape.rules) :]
+    needs = Needs(
+        least,
+        len(early) > 1 or bool(arithmetic.depth),
+        shape.ending == "argmax",
+        early[-1].columns,
+        early[-1].element_size if RING_ROWS in rows else 0,
+        (buffers[0], buffers[1], buffers[2]),
+        sum(max(count, 0) for count in rows),
+        transposed.column_size(arithmetic.width, shape.channels)
+        if arithmetic.width and along.strategy == "transposed"
+        else 0,
+        arithmetic.staged.size if arithmetic.depth else 0,
+    )
+    record = struct.pack("5q", packer, early_rows, late_rows, len(early), len(steps)) + lang.pack(needs)
+    record += bytes(lang.size_of(Resize) - lang.offset_of(Resize, "permutes"))
+    record += b"".join(
+        lang.pack(Stage(step.function, count, *step[2:5])) for step, count in zip(steps, rows, strict=True)
+    )
     return Pipeline(
         tuple(step.name for step in steps),
         targets.kernel(driver.prepare),
         targets.kernel(driver.drive),
-        tuple((tables.weigher(*rule, format), format) for rule, format in zip(shape.rules, formats, strict=True)),
-        (packer, early_rows, late_rows, len(early), len(steps)),
-        b"".join(lang.pack(Stage(step.function, count, *step[2:5])) for step, count in zip(steps, rows, strict=True)),
-        early_rows,
-        late_rows,
-        least,
-        in_place,
-        len(early) > 1 or bool(arithmetic.depth),
-        (early[-1].columns, early[-1].element_size if RING_ROWS in rows else 0),
-        (buffers[0], buffers[1], buffers[2]),
-        sum(max(count, 0) for count in rows),
-        transposed.column_vectors(arithmetic.width, shape.channels) * targets.current().width
-        if arithmetic.width
-        else 0,
+        tuple(
+            tables.table_constants(*rule, one_pass.weights if one_pass else None, threshold)
+            for rule, one_pass, threshold in zip(shape.rules, passes, sparse_from, strict=True)
+        ),
+        record,
+        (12 if along.strategy == "permuted floats" else 3) * bool(packer),
+        shape.requantises or any(border == "constant" for _, _, border in shape.rules),
     )
 
 
@@ -183,7 +194,7 @@ def _along_rows(shape: Shape, size: int) -> tuple[Step | None, int]:
         packs = packer(permuted_floats.pack_units, along.fetch, step.source.size, channels)
         return made(function, permuted_floats.GROUP_ROWS, width // 4), packs
     if along.strategy == "pixels":
-        return made(stage(across.filter_pixels, step, along.count), across.PIXEL_ROWS), 0
+        return made(stage(across.filter_pixels, step, channels, along.count), across.PIXEL_ROWS), 0
     if along.strategy == "wide":
         return made(stage(across.filter_wide_pixels, step, along.count)), 0
     function = stage(transposed.filter_transposed, step, channels)

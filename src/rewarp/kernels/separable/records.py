@@ -19,18 +19,24 @@ MOST_ROWS = 32
 class Table(NamedTuple):
     """The windows of one axis: where they are, and how to make them. See `tables.Windows`."""
 
+    terms: tuple[float, float, float]
+    step: float
+    stretch: float
+    length: int  # of the whole source
+    taps: int
+    outputs: int
+    first: int  # the first output's index in the whole result
+    # From `tables.table_constants`:
+    weigher: Address  # fills the table; 0 for an axis that the problem lacks
+    tap_size: int  # bytes in a weight
+    is_clipped: bool  # windows end with the source
+    sparse_from: float  # the step, in windows, beyond which it is sparse
+    # From `tables.fill_table`:
     entries: Address
     weights: Address
     stride: int  # bytes between the weights of neighbouring outputs
-    taps: int
-    is_sparse: bool  # windows are so far apart that the pixels in them are renumbered: output * taps + tap
-    length: int  # of the whole source
     end: int  # windows are cut off here, in the source's numbering
-    outputs: int
-    first: int  # the first output's index in the whole result
-    weigher: Address  # fills the table; 0 for an axis that the problem lacks
-    stretch: float
-    terms: tuple[float, float, float]
+    is_sparse: bool  # windows are so far apart that the pixels in them are renumbered: output * taps + tap
 
 
 class Place(NamedTuple):
@@ -45,7 +51,23 @@ class Place(NamedTuple):
     element: int  # within a pixel
 
 
+class Needs(NamedTuple):
+    """What a list of stages asks of the tiling."""
+
+    least_elements: int  # that a tile must read from each source row; if not 0, nothing reads past them
+    has_early_work: bool  # rows that two strips share are worked on twice
+    has_state: bool
+    ring_columns: int  # the numbering of the columns in the ring's buffer
+    ring_size: int  # and the size of its elements; 0 if the ring points into the source
+    buffers: tuple[int, int, int]  # in the other buffers, bytes for each element of a column in each numbering
+    buffer_rows: int
+    column_size: int  # bytes of work area for each element that is transposed
+    plane_size: int  # and for each that the depth pass reads
+
+
 class Tiling(NamedTuple):
+    tasks: int
+    scratch: int
     strip_height: int
     strips: int
     tile_width: int
@@ -72,19 +94,26 @@ class Resize(NamedTuple):
     depth: Table
     height: Table
     width: Table
-    tiling: Tiling
     source_end: int
+    images: int
     channels: int  # in a pixel; those of a planar image are planes instead
     planes: int
     inner_planes: int  # those that one tile goes through, for an argmax
-    permutes: Address
+    step: float  # no two neighbouring columns' centres are further apart
+    grain: int  # tiles start at multiples of this
+    threads: int
+    memory: Address  # for the tables and the permutes
     constants: Address  # float64: gain, offset, level, then each channel's fill, gain and offset
-    # From here on it depends on the pipeline alone.
+    # From the pipeline:
     packer: Address  # makes the permutes from the width's windows; 0 if there are none
     early_rows: int  # how many rows go through the stages before the ring at once
     late_rows: int  # and through those after it
     early_stages: int
     stages: int
+    needs: Needs
+    # From `driver.prepare`:
+    permutes: Address
+    tiling: Tiling
 
 
 class Stage(NamedTuple):

@@ -8,18 +8,26 @@ from typing import Any, Literal, NamedTuple
 
 from rewarp.kernels.separable import nearest, permuted, permuted_floats
 from rewarp.kernels.separable.sums import unit_length
-from rewarp.lang import float32
+from rewarp.lang import SEGMENT, float32
 from rewarp.model.arithmetic import BYTE, Arithmetic, Pass
 from rewarp.model.separable import Axis
-from rewarp.targets import Target, current
+from rewarp.targets import current, settings
 
+FAR = 4096
+"""Bytes between the windows of neighbouring outputs, beyond which a tile may be a single column."""
 _STEPS = 16  # a step is rounded up to this many parts of a pixel, so that few choices need making
+_MANY_TAPS = 129  # and from this many on, the taps make no difference
+
+# Beyond these measured lengths, transposing is faster.
+_PERMUTED_PAIRS = {1: 8, 2: 8, 3: 4, 4: 64}  # by the number of channels
+_PERMUTED_FLOAT_TAPS = 10
+_PIXEL_TAPS = 8
 
 
 class Along(NamedTuple):
     strategy: Literal["none", "pick", "gather", "permuted", "permuted floats", "pixels", "wide", "transposed"]
     fetch: Any = None  # of a permuting strategy
-    count: int = 0  # pairs of taps if they are few, windows to pick from, lanes for a pixel, or units at a time
+    count: int = 0  # taps or pairs if they are few, windows to pick from, or units at a time
     move: int = 0  # if not 0, windows are first gathered, this many bytes at a time
     is_single: bool = False  # one move covers a window
     spills: bool = False  # and more
@@ -39,53 +47,50 @@ def units_for(step: Pass, elements: int) -> int:
     return most if elements >= most * unit_length(step) else 1
 
 
-def choose_along(
-    target: Target, width: Axis, step: float, arithmetic: Arithmetic, channels: int, size: int, outputs: int
-) -> Along:
+def choose_along(width: Axis, step: float, arithmetic: Arithmetic, channels: int, size: int, outputs: int) -> Along:
     """`size` is that of the elements that the stage would read."""
     if width.is_identity:
         return Along("none")
     pixel_size, taps = channels * size, width.taps
     # Permutes hold 32-bit offsets, and picking needs a whole vector of outputs.
-    may_permute = width.source * pixel_size < 1 << 30 and (taps > 1 or outputs * pixel_size >= target.width)
+    may_permute = width.source * pixel_size < 1 << 30 and step * pixel_size <= FAR
+    may_permute = may_permute and (taps > 1 or outputs * pixel_size >= current().width)
+    step = math.ceil((step if step < 256 else 256) * _STEPS) / _STEPS
     return _choose(
-        target.name, arithmetic, channels, size, math.ceil(min(step, 256) * _STEPS) / _STEPS, min(taps, 65), may_permute
+        settings.epoch, arithmetic, channels, size, step, taps if taps < _MANY_TAPS else _MANY_TAPS, may_permute
     )
 
 
 @functools.lru_cache(4096)
 def _choose(
-    _: str, arithmetic: Arithmetic, channels: int, size: int, step: float, taps: int, may_permute: bool
+    epoch: int, arithmetic: Arithmetic, channels: int, size: int, step: float, taps: int, may_permute: bool
 ) -> Along:
     target, one_pass, pixel_size = current(), arithmetic.width, channels * size
     if not one_pass:
-        loads = -(-permuted.span(pixel_size, step, target.window, 1) // target.window) if pixel_size <= 8 else 1 << 8
+        # A window of outputs is picked from the start of its first pixel on, and can begin at any byte of that.
+        pixels = (target.window + pixel_size - math.gcd(pixel_size, target.window) - 1) // pixel_size
+        loads = -(-(math.ceil(pixels * step) + 1) * pixel_size // target.window) if pixel_size <= 8 else 1 << 8
         if may_permute and loads * target.window <= nearest.PICK_REACH and loads * pixel_size < 0.8 * target.width:
             return Along("pick", None, loads)
         return Along("gather", None, 0, *_moves(target.width, pixel_size))
     unit = unit_length(one_pass)
-    if channels > max(unit, 4) or channels == unit > 8:
+    if channels > 8 and channels >= unit:
         return Along("wide", None, units_for(one_pass, channels))
     if not one_pass.weights.type.is_float:
         pairs = (taps + 1) // 2
         if one_pass.source == BYTE and channels <= 4 and may_permute:
             fetch = permuted.choose_fetch(target.window, channels, step, min(pairs, 2))
-            if pairs <= 8 or (fetch.piece >= 16 and pairs <= 16):
+            if pairs <= (_PERMUTED_PAIRS[channels] if fetch.piece >= SEGMENT else 2):
                 return Along("permuted", fetch, pairs if pairs <= 2 else 0)
     elif channels > 2:
-        lanes = 1 << (channels - 1).bit_length()
-        if lanes <= unit and (taps <= PIXEL_TAPS or channels > 4 or step > taps):
-            return Along("pixels", None, lanes)
-    elif one_pass.weights.type == float32 and may_permute and taps <= FLOAT_TAPS:
+        if channels <= 8 and (taps <= _PIXEL_TAPS or channels > 4 or step > taps):
+            return Along("pixels", None, taps if taps <= 4 else 0)
+    elif one_pass.weights.type == float32 and may_permute and taps <= _PERMUTED_FLOAT_TAPS:
         if fetch := permuted_floats.choose_fetch(target.window, one_pass.source.size, channels, step, taps):
             return Along("permuted floats", fetch)
-    if step > 2 * taps and taps <= 64:
+    if step > 2 * taps and taps < _MANY_TAPS:
         return Along("transposed", None, 0, *_moves(target.width, pixel_size * taps))
     return Along("transposed")
-
-
-PIXEL_TAPS = 8
-FLOAT_TAPS = 10
 
 
 def _moves(width: int, size: int) -> tuple[int, bool, bool]:

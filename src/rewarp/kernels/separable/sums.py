@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
+from rewarp.kernels.separable.pairs import Pairs, PairSummer
 from rewarp.kernels.separable.records import overlapping
 from rewarp.kernels.separable.tables import Windows
-from rewarp.lang import SEGMENT, Value, Variable, int16, int32, uint8
+from rewarp.lang import SEGMENT, Array, Value, Variable, int16, int32, uint8
 from rewarp.model import formats
 from rewarp.model.arithmetic import FLOATS, WORD, Pass, narrow
 
@@ -25,32 +26,6 @@ def unit_length(step: Pass) -> int:
     return width // min(step.source.size, step.target.size)
 
 
-class FixedPoint:
-    """Accumulates pairs of taps in int32 lanes, and brings the sums back to int16."""
-
-    def __init__(self, step: Pass, windows: Windows) -> None:
-        self._limbs = step.weights.limbs
-        self._type = int32.filling(targets.current().width)
-        bits = lang.lift(step.weights.bits) if self._limbs == 2 else windows.bits
-        self._shift = (bits + step.shift).to(int32).repeat(self._type.lanes)
-        self._half = lang.lift(0, self._type) if step.rounding == "down" else 1 << self._shift - 1
-
-    def begin(self, pairs: Value, weights: list[Value]) -> list[Variable]:
-        starts = [lang.lift(0, self._type), self._half][-self._limbs :]
-        return [Variable(lang.dot_add(pairs, weight, start)) for weight, start in zip(weights, starts, strict=True)]
-
-    @staticmethod
-    def add(sums: list[Variable], pairs: Value, weights: list[Value]) -> None:
-        for total, weight in zip(sums, weights, strict=True):
-            total.value = lang.dot_add(pairs, weight, total.value)
-
-    def end(self, first: list[Variable], second: list[Variable]) -> Value:
-        totals = [
-            sums[0].value if self._limbs == 1 else (sums[0].value << 8) + sums[1].value for sums in (first, second)
-        ]
-        return lang.narrow(totals[0] >> self._shift, totals[1] >> self._shift, int16)
-
-
 Total = Callable[[list[Value]], list[Value]]
 
 
@@ -64,63 +39,66 @@ class Summer:
         self._is_float = step.weights.type.is_float
         stored = formats.storage(step.source)
         self.source_type = stored.vector(lanes or unit_length(step)) if self._is_float else stored.filling(self._width)
-        self._pairs = None if self._is_float or step.weights.is_doubled else FixedPoint(step, windows)
+        self._pairs = None if self._is_float or step.weights.is_doubled else PairSummer(step, windows)
         if step.weights.is_doubled:
             fraction = windows.bits + (step.shift - (15 if step.rounding == "each" else 16))
             self._unscale = (1 << 15 - fraction).to(int16).repeat(self.source_type.lanes)
         self.ahead: Value | None = None  # how many bytes past each load to prefetch
 
-    def window(self, output: Value, tap_place: Callable[[Value], Value], *, whole: bool = False) -> Total:
+    def window(
+        self, output: Value, tap_place: Callable[[Value], Value], *, whole: bool = False, known: int = 0
+    ) -> Total:
         """A function from the vectors' places to their sums in the working type. Taps count from the first one read.
 
         Taps that weigh nothing at either end are left out, so that they let no NaN through. `whole` reads them too,
-        which keeps the loop's length predictable. Pairs may ask for one tap more than there are.
+        which keeps the loop's length predictable; if there are `known` to be so many, it is unrolled.
+        Pairs may ask for one tap more than there are.
         """
-        format, windows = self._step.weights, self._windows
-        weights = windows.weights(output)
-        if not whole:
-            weights += windows.skip(output) * format.size
-        count = windows.taps if whole else windows.count(output)
+        windows = self._windows
+        first, count = (lang.lift(0), windows.taps) if whole else (windows.skip(output), windows.count(output))
+        if self._pairs:
+            return self._sum_pairs(self._pairs, output, tap_place, first, count)
+        format, lanes = self._step.weights, self.source_type.lanes
+        weights = Array(windows.weights(output) + first * format.size, int32 if format.is_doubled else format.type)
 
-        def tap(number: Value) -> tuple[list[Value], list[Value]]:
-            address = weights + number * format.size
-            if self._is_float:
-                return [tap_place(number)], [lang.load(address, format.type).repeat(self.source_type.lanes)]
-            limbs = [address + (windows.stride >> 1) * limb for limb in range(format.limbs)]
-            repeated = [lang.load(limb, int32).repeat(self._width // 4).bitcast(int16) for limb in limbs]
-            return [tap_place(number + later) for later in range(2 if self._pairs else 1)], repeated
+        def tap(number: Value) -> tuple[Value, Value]:
+            return tap_place(number), weights[number].repeat(lanes >> format.is_doubled).bitcast(format.type)
 
-        first_places, first_weights = tap(lang.lift(0))
+        first_place, first_weight = tap(lang.lift(0))
 
-        def sum_singly(places: list[Value]) -> list[Value]:
-            sums = [Variable(self._weighted(value, *first_weights)) for value in self._load(*first_places, places)]
-            for number in lang.loop(1, count):
-                (place,), (weight,) = tap(number)
-                for total, value in zip(sums, self._load(place, places), strict=True):
-                    total.value = (
-                        lang.fma(value, weight, total.value)
-                        if self._is_float
-                        else total.value + self._weighted(value, weight)
-                    )
-            return [
-                total.value if self._is_float else lang.multiply_round(total.value, self._unscale) for total in sums
-            ]
+        def total(places: list[Value]) -> list[Value]:
+            sums = [Variable(self._weighted(value, first_weight)) for value in self._load(first_place, places)]
+            for number in map(lang.lift, range(1, known)) if known else lang.loop(1, count):
+                place, weight = tap(number)
+                for partial, value in zip(sums, self._load(place, places), strict=True):
+                    partial.value = self._weighted(value, weight, partial.value)
+            return [one.value if self._is_float else lang.multiply_round(one.value, self._unscale) for one in sums]
 
-        def sum_pairs(places: list[Value]) -> list[Value]:
-            assert self._pairs
-            sums = [self._pairs.begin(pairs, first_weights) for pairs in self._interleaved(first_places, places)]
+        return total
+
+    def _sum_pairs(
+        self, summer: PairSummer, output: Value, tap_place: Callable[[Value], Value], first: Value, count: Value
+    ) -> Total:
+        def pair(number: Value) -> tuple[list[Value], Pairs]:
+            return [tap_place(number), tap_place(number + 1)], summer.weights(output, first + number)
+
+        first_places, first_weights = pair(lang.lift(0))
+
+        def total(places: list[Value]) -> list[Value]:
+            sums = [summer.begin(taps, first_weights) for taps in self._interleaved(first_places, places)]
             for number in lang.loop(2, count, 2):
-                tap_places, limbs = tap(number)
-                for limb_sums, pairs in zip(sums, self._interleaved(tap_places, places), strict=True):
-                    self._pairs.add(limb_sums, pairs, limbs)
-            return [self._pairs.end(*two) for two in zip(sums[::2], sums[1::2], strict=True)]
+                tap_places, weights = pair(number)
+                for partial, taps in zip(sums, self._interleaved(tap_places, places), strict=True):
+                    summer.add(partial, taps, weights)
+            return list(map(summer.end, sums))
 
-        return sum_pairs if self._pairs else sum_singly
+        return total
 
-    def _weighted(self, value: Value, weight: Value) -> Value:
+    def _weighted(self, value: Value, weight: Value, addend: Value | None = None) -> Value:
         if self._is_float:
-            return value * weight
-        return (lang.multiply_round if self._step.rounding == "each" else lang.multiply_high)(value, weight)
+            return value * weight if addend is None else lang.fma(value, weight, addend)
+        product = (lang.multiply_round if self._step.rounding == "each" else lang.multiply_high)(value, weight)
+        return product if addend is None else addend + product
 
     def _load(self, tap_place: Value, places: list[Value]) -> list[Value]:
         type = self.source_type
@@ -133,11 +111,12 @@ class Summer:
             return stored
         return [formats.widen(vector, self._step.source, self._step.weights.type) for vector in stored]
 
-    def _interleaved(self, tap_places: list[Value], places: list[Value]) -> list[Value]:
-        """The int16 lanes of two taps in turn."""
+    def _interleaved(self, tap_places: list[Value], places: list[Value]) -> list[Pairs]:
         first, second = (self._load(tap_place, places) for tap_place in tap_places)
-        pairs = [half for two in zip(first, second, strict=True) for half in lang.interleave(*two)]
-        return [half for vector in pairs for half in widen_bytes(vector)] if self._step.source.size == 1 else pairs
+        halves = [lang.interleave(*two) for two in zip(first, second, strict=True)]
+        if self._step.source.size == 1:
+            return [Pairs.from_bytes(half) for two in halves for half in two]
+        return [Pairs.from_words(*two) for two in halves]
 
     def stored(self, sums: list[Value]) -> list[Value]:
         """Sums as vectors of the target's elements, in order."""
@@ -166,11 +145,6 @@ class Summer:
             places = [element * step.source.size + vector * type.size for vector in range(length // type.lanes)]
             for number, vector in enumerate(self.stored(total(places))):
                 lang.store(target + element * step.target.size + number * vector.type.size, vector)
-
-
-def widen_bytes(vector: Value) -> list[Value]:
-    """As int16: the low half of each segment, then the high half."""
-    return [half.bitcast(int16) for half in lang.interleave(vector, lang.lift(0, vector.type))]
 
 
 def _reorder(vector: Value, order: list[int]) -> Value:

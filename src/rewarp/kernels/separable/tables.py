@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from rewarp import lang, targets
 from rewarp.kernels.separable.records import Table
-from rewarp.lang import Array, Fields, Value, Variable, float64, int16, int32, int64, select
+from rewarp.lang import Array, Fields, Value, Variable, float64, int8, int16, int32, int64, pointer, select
 from rewarp.model.arithmetic import Weights
 from rewarp.model.filters import Filter
 from rewarp.model.placements import Placement
-from rewarp.model.separable import Axis
 from rewarp.model.windows import Rounder, Window, fractional_bits
 
 LANES = 4
@@ -25,7 +25,7 @@ class Windows:
 
     Each output has an entry of four int32: its window's start, how many leading taps weigh nothing, how many follow
     up to the last that weighs something, and the start in the source's own numbering. Starts never decrease. Its
-    weights are padded with zeros; with two limbs, the low ones follow the high ones. The fractional bits come first.
+    weights follow each other, and behind them the top limbs if there are any. The fractional bits come first.
     """
 
     def __init__(self, table: Any) -> None:
@@ -51,62 +51,53 @@ class Windows:
     def weights(self, output: Value) -> Value:
         return self._weights + output * self.stride
 
+    def top_limbs(self, output: Value) -> Value:
+        return self.weights(output) + _padded(self.taps) * 2
+
     @property
     def bits(self) -> Value:
         return lang.load(self._entries - HEADER_SIZE, int64)
 
 
-NO_TABLE = (0, 0, 0, 1, False, 1, 1, 1, 0, 0, 1.0, 0.0, 0.0, 0.0)
+NO_TABLE = (0.0, 0.0, 0.0, 0.0, 1.0, 1, 1, 1, 0, 0, 0, False, 0.0, 0, 0, 0, 0, False)
 _NEVER = 1 << 62
 
 
-def plan_table(axis: Axis, format: Weights | None, outputs: int) -> tuple[int, int, int]:
-    """The bytes of weights for each output, of the whole table, and of the scratch that filling it takes."""
-    outputs, taps = outputs + (LANES - 1) & -LANES, axis.taps
-    if not format:
-        return 0, HEADER_SIZE + outputs * ENTRY_SIZE + 63 & -64, 0
-    # Pairs of weights are read from any tap on, so they have a zero behind them.
-    stride = taps * format.size if format.size > 2 else (taps + 2 & -2) * 2 * format.limbs
-    return stride, HEADER_SIZE + outputs * (ENTRY_SIZE + stride) + 63 & -64, 8 * outputs * (taps + 1)
+def _padded(taps: Value) -> Value:
+    """Pairs of weights are read from before the first tap to after the last, so zeros lie between the windows."""
+    return taps + 3 & -2
 
 
-def table(
-    axis: Axis, weigher: int, address: int, stride: int, outputs: int, first: int, is_sparse: bool
+def table_constants(
+    filter: Filter, placement: Placement, border: str | None, format: Weights | None, sparse_from: float = math.inf
 ) -> tuple[Any, ...]:
-    """The numbers of a `Table`."""
-    entries, length = address + HEADER_SIZE, axis.source
-    weights, end = (
-        entries + (outputs + (LANES - 1) & -LANES) * ENTRY_SIZE,
-        length if axis.border in (None, "edge") else _NEVER,
-    )
-    return (
-        entries,
-        weights,
-        stride,
-        axis.taps,
-        is_sparse,
-        length,
-        end,
-        outputs,
-        first,
-        weigher,
-        axis.stretch,
-        *axis.terms,
-    )
+    """The numbers of a `Table` from `weigher` on. Without a format it has only its entries."""
+    is_clipped = border in (None, "edge")
+    weigher = targets.compiled(_weigh, [pointer] * 2, filter, placement, border if is_clipped else "outside", format)
+    return weigher, format.size + format.limbs - 1 if format else 0, is_clipped, sparse_from, 0, 0, 0, 0, False
 
 
-def weigher(filter: Filter, placement: Placement, border: str | None, format: Weights | None) -> int:
-    """The function that fills such a table, or without a format only its entries."""
-    border = border if border in (None, "edge") else "outside"
-    return targets.compiled(_weigh, (lang.pointer, lang.pointer), filter, placement, border, format)
+def table_bounds(outputs: int, taps: int, constants: tuple[Any, ...]) -> tuple[int, int]:
+    """The most bytes that a table takes, and of scratch for filling it."""
+    outputs, tap_size = outputs + LANES, constants[1]
+    return outputs * (ENTRY_SIZE + (taps + 3) * tap_size) + 128, tap_size and 8 * outputs * (taps + 1)
 
 
-def fill_tables(tables: Value, scratch: Value) -> None:
-    """Run the weighers of three consecutive `Table` records."""
+def fill_tables(records: Value, memory: Value, scratch: Value) -> Value:
+    """Lay out and fill the tables of three consecutive `Table` records, and give the memory behind them."""
+    free = Variable(memory)
     for offset in lang.loop(0, 3 * lang.size_of(Table), lang.size_of(Table)):
-        function = Fields(tables + offset, Table).weigher
-        with lang.when(lang.address_of(function) != 0):
-            lang.run(function, tables + offset, scratch)
+        table = Fields(records + offset, Table)
+        with lang.when(lang.address_of(table.weigher) != 0):
+            outputs, entries = table.outputs + (LANES - 1) & -LANES, free.value + HEADER_SIZE
+            weights = entries + (outputs * ENTRY_SIZE + HEADER_SIZE)
+            stride = select(table.tap_size < 4, _padded(table.taps), table.taps) * table.tap_size
+            is_sparse = (table.step > table.taps.to(float64) * table.sparse_from).to(int64)
+            end = select(table.is_clipped != 0, table.length, _NEVER)
+            table.overwrite(entries, weights, stride, end, is_sparse, start="entries")
+            lang.run(table.weigher, records + offset, scratch)
+            free.value += 2 * HEADER_SIZE + outputs * (ENTRY_SIZE + stride) + 63 & -64
+    return free.value
 
 
 def _weigh(
@@ -139,18 +130,20 @@ def _weigh(
     if format:
         bits = fractional_bits(format, lang.reduce(lang.maximum, largest.value))
         lang.store(table.entries - HEADER_SIZE, bits)
+        lang.store(table.weights - 4, lang.lift(0, int32))
         for block in lang.loop(blocks):
             _store_weights(format, table, block, Array(scratch + block * (taps + 1) * vector.size, vector), bits)
 
 
 def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, bits: Value) -> None:
-    taps, stride, vector = table.taps, table.stride, unscaled.type
-    rows = [table.weights + (block * LANES + lane) * stride for lane in range(LANES)]
-    limb_size = stride // format.limbs
+    windows, taps, vector = Windows(table), table.taps, unscaled.type
+    outputs = [block * LANES + lane for lane in range(LANES)]
+    limb_rows = [list(map(find, outputs)) for find in (windows.weights, windows.top_limbs)[: format.limbs]]
     if format.size == 2:
-        for row in rows:
-            for limb in range(format.limbs):
-                lang.store(row + (limb_size * (limb + 1) - 4), lang.lift(0, int32))
+        for size, rows in zip((2, 1), limb_rows, strict=False):
+            for row in rows:
+                for place in (taps, _padded(taps) - 2):
+                    lang.store(row + place * size, lang.lift(0, int8.vector(2 * size)))
     rounder = Rounder(format, (1 << bits).to(float64), Variable(0, vector), Variable(0, vector))
     first, last = Variable(taps.to(float64).repeat(LANES)), Variable(0, vector)
     total = unscaled[taps]
@@ -161,16 +154,17 @@ def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, b
         else:
             weight = rounder(weight)
             whole = weight.to(int32)
-            limbs = [limb.to(int16) for limb in ([whole >> 8, whole & 255] if format.limbs == 2 else [whole])]
-            if format.is_doubled:
-                limbs = [whole << 16 | whole & 0xFFFF]
-        for lane, row in enumerate(rows):
-            for limb, part in enumerate(limbs):
-                lang.store(row + (limb_size * limb + tap * format.size), part[lane])
+            limbs = (
+                [whole << 16 | whole & 0xFFFF]
+                if format.is_doubled
+                else [whole.to(int16), (whole + 0x8000 >> 16).to(int8)]
+            )
+        for rows, limb in zip(limb_rows, limbs, strict=False):
+            for lane, row in enumerate(rows):
+                lang.store(row + tap * limb.type.scalar.size, limb[lane])
         first.value = lang.minimum(select(weight != 0, tap.to(float64), first.value), first.value)
         last.value = select(weight != 0, tap.to(float64), last.value)
     skip = lang.minimum(first.value, last.value).to(int32)
     count = last.value.to(int32) - skip + 1
-    for lane in range(LANES):
-        entry = table.entries + (block * LANES + lane) * ENTRY_SIZE
-        lang.store(entry + 4 * _SKIP, lang.concatenate([skip[lane], count[lane]]))
+    for lane, output in enumerate(outputs):
+        lang.store(table.entries + (output * ENTRY_SIZE + 4 * _SKIP), lang.concatenate([skip[lane], count[lane]]))
