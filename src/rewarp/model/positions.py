@@ -172,18 +172,23 @@ class Lattice(NamedTuple):
 Positions: TypeAlias = Matrix | Maps | Boxes
 
 
-def split_biased(position: Value, shift: Value, fraction: Type) -> tuple[Value, Value]:
-    """The int32 cell plus `shift`, and the fraction, of a position plus `BIAS`. Out of range, the cell is far off."""
+def cell_shifts(shift: Value) -> dict[int, Value]:
+    """What the splits add to a raw cell to move it by `shift`, for each bias. Make them once, before a loop."""
+    return {word: lang.opaque(shift - word) for word in (0, _BIAS_WORD, _FLOAT32_BIAS_WORD)}
+
+
+def split_biased(position: Value, shifts: dict[int, Value], fraction: Type) -> tuple[Value, Value]:
+    """The shifted int32 cell and the fraction of a position plus `BIAS`. Out of range, the cell is far off."""
     words = position.bitcast(uint32)
-    cell, low = words[1::2].bitcast(int32) + lang.opaque(shift - _BIAS_WORD), words[0::2]
+    cell, low = words[1::2].bitcast(int32) + shifts[_BIAS_WORD], words[0::2]
     if not fraction.is_float:
         return cell, (low >> 32 - FIXED_BITS).bitcast(int32)
     return cell, (low >> 1).bitcast(int32).to(fraction) * 2.0**-31
 
 
-def split(position: Value, centred: bool, shift: Value, fraction: Type) -> tuple[Value, Value]:
-    """The cell plus `shift`, and the fraction, of a position, or if `centred` of that plus a half. NaN is far off."""
-    cell_type = shift.type
+def split(position: Value, centred: bool, shifts: dict[int, Value], fraction: Type) -> tuple[Value, Value]:
+    """The shifted cell and the fraction of a position, or if `centred` of that plus a half. NaN is far off."""
+    cell_type = shifts[0].type
     if 64 in (cell_type.bits, fraction.bits):
         position = position.to(float64)
     if position.type.bits == 64:
@@ -192,9 +197,9 @@ def split(position: Value, centred: bool, shift: Value, fraction: Type) -> tuple
     whole = floor(position)
     rest = position - whole
     if position.type.bits == 64:
-        cell = whole.to(cell_type) + shift
+        cell = whole.to(cell_type) + shifts[0]
     else:
-        cell = (whole + _FLOAT32_BIAS).bitcast(int32) + lang.opaque(shift - _FLOAT32_BIAS_WORD)
+        cell = (whole + _FLOAT32_BIAS).bitcast(int32) + shifts[_FLOAT32_BIAS_WORD]
     if centred:  # adding the half first would round some positions up to a tie
         cell, rest = cell + (rest >= 0.5).to(cell_type), rest + select(rest >= 0.5, lang.lift(-0.5, rest.type), 0.5)
     if fraction.is_float:

@@ -13,7 +13,7 @@ from rewarp.lang import Type, float32, float64
 from rewarp.model import formats
 from rewarp.model.filters import Filter, Label, Linear, Nearest
 from rewarp.model.grid import Grid
-from rewarp.model.positions import Positions
+from rewarp.model.positions import Maps, Positions
 from rewarp.model.roundings import Rounding
 
 Rule = Literal["copy", "vote", "fixed", "mixed", "float"]
@@ -87,6 +87,24 @@ class Sampling(NamedTuple):
             low, high = formats.storage(element).limits
             return all(low <= value <= high and value == int(value) for value in self.fill)
         return False
+
+    def with_long_rows(self, length: int) -> Sampling:
+        """The same problem with its rows joined, if they are shorter than `length` and only their order matters."""
+        *others, height, width = self.result.size
+        grids = (self.result, *self.maps)
+        if width >= length or not isinstance(self.positions, Maps) or self.positions.relative:
+            return self
+        if width > 1 and any(grid.strides[-2] != width * grid.strides[-1] for grid in grids):
+            return self
+        columns = length if height * width % length == 0 else height * width
+
+        def joined(grid: Grid) -> Grid:
+            step = grid.strides[-1 if width > 1 else -2]
+            return grid._replace(
+                size=(*others, height * width // columns, columns), strides=(*grid.strides[:-2], step * columns, step)
+            )
+
+        return self._replace(result=joined(self.result), maps=tuple(map(joined, self.maps)))
 
     def blank(self) -> list[Any]:
         """The value of a result that has no position, for all channels or for each, before rounding."""

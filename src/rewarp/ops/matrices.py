@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -39,6 +40,10 @@ def to_source(matrix: Any, inverse: bool) -> Any:
     """The matrix from output to source. It is square only if it has perspective."""
     matrix = numbers_of("matrix", matrix)
     shape = matrix.shape
+    if shape in ((2, 3), (3, 3)) and type(matrix) is not Spec:
+        quick = _in_plane(matrix.tobytes(), inverse)
+        if quick is not None:
+            return quick
     if len(shape) not in (2, 3) or shape[-2:] not in ((2, 3), (3, 3), (3, 4), (4, 4)):
         raise ValueError(f"matrix has shape {shape}, but must be 2x3 or 3x3 (3x4 or 4x4 in 3-D), or a batch of those")
     if type(matrix) is Spec:
@@ -48,7 +53,7 @@ def to_source(matrix: Any, inverse: bool) -> Any:
         matrix = matrix[..., :-1, :] / matrix[..., -1:, -1:]
     if inverse:
         return matrix
-    inverted = _invert_plane(matrix) if matrix.shape[-2:] == (2, 3) else _invert(matrix)
+    inverted = _invert(matrix)
     if inverted is None:
         raise ValueError(
             "matrix is singular, so it cannot be inverted; pass the map from output to source with inverse=True"
@@ -56,15 +61,24 @@ def to_source(matrix: Any, inverse: bool) -> Any:
     return inverted
 
 
-def _invert_plane(matrix: Any) -> Any:
-    """The common case, at a fraction of LAPACK's cost."""
-    rows = []
-    for a, b, x, c, d, y in matrix.reshape(-1, 6).tolist():
-        determinant = a * d - b * c
-        if not 1e-200 < abs(determinant) < 1e200:
-            return _invert(matrix)
-        rows += [entry / determinant for entry in (d, -b, b * y - d * x, -c, a, c * x - a * y)]
-    return np.array(rows).reshape(matrix.shape) if all(map(math.isfinite, rows)) else None
+@functools.lru_cache(16)
+def _in_plane(matrix: bytes, inverse: bool) -> Any:
+    """`to_source` for one 2-D matrix, at a tenth of NumPy's cost; None if it is not plainly sound."""
+    entries = memoryview(matrix).cast("d").tolist()
+    a, b, x, c, d, y, p, q, w = entries if len(entries) == 9 else (*entries, 0.0, 0.0, 1.0)
+    if not inverse:  # the adjugate, since a homogeneous matrix may have any scale
+        a, b, x, c, d, y, p, q, w = (
+            *(d * w - y * q, x * q - b * w, b * y - x * d),
+            *(y * p - c * w, a * w - x * p, x * c - a * y),
+            *(c * q - d * p, b * p - a * q, a * d - b * c),
+        )
+        if not 1e-100 < abs(entries[0] * a + entries[1] * c + entries[2] * p) < 1e100:
+            return None
+    if not math.isfinite(a + b + x + c + d + y + p + q + w):
+        return None
+    if p or q or not w:
+        return np.array((a, b, x, c, d, y, p, q, w)).reshape(3, 3)
+    return np.array((a / w, b / w, x / w, c / w, d / w, y / w)).reshape(2, 3)
 
 
 def _invert(matrix: Any) -> Any:

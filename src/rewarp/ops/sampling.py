@@ -133,6 +133,6 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
 def _filtered(problem: Sampling, result: Geometry) -> Recipe:
     if antialiasing.applies(problem):
         return antialiasing.recipe(problem, result)
-    job = sampler.job(problem)
+    job = sampler.job(problem.with_long_rows(sampler.TILE_WIDTH))
     memory = sum(table.nbytes for table in job.keep)
     return Recipe(result, targets.program(job), lambda: sampler.explain(problem), memory)

@@ -20,7 +20,7 @@ _UNROLLED_LINES = 4
 _UNROLLED_LOADS = 16  # vectors, in all the parts of a group
 
 Index = int | Value
-Terms = Callable[[list[Value], list[tuple[Index, Index]]], list[list[tuple[Value, Value]]]]
+Terms = Callable[[list[Value], Sequence[tuple[Index, Index]]], list[list[tuple[Value, Value]]]]
 """For each of some lines, given their addresses and their (z, y), a weight and a vector for each running sum."""
 
 
@@ -36,7 +36,7 @@ def _sum_lines(window: Window, lines: list[Value], terms: Terms, count: int, car
     blender, source = window.blender, window.group.run.source
     totals: list[Value | None] = [None] * count
 
-    def add(lines: list[Value], numbers: list[tuple[Index, Index]]) -> list[Value]:
+    def add(lines: list[Value], numbers: Sequence[tuple[Index, Index]]) -> list[Value]:
         for line in terms(lines, numbers):
             totals[:] = sums = [_add_product(total, *term, careful) for total, term in zip(totals, line, strict=True)]
         return sums
@@ -59,7 +59,7 @@ def _sum_lines(window: Window, lines: list[Value], terms: Terms, count: int, car
 def _sum_mixed(window: Window, lines: list[Value]) -> Value:
     across = [window.for_taps(window.weight(0, pair)).bitcast(int16) for pair in range(window.blender.taps // 2)]
 
-    def terms(lines: list[Value], numbers: list[tuple[Index, Index]]) -> list[list[tuple[Value, Value]]]:
+    def terms(lines: list[Value], numbers: Sequence[tuple[Index, Index]]) -> list[list[tuple[Value, Value]]]:
         sums = []
         for vectors, number in zip(window.load(lines), numbers, strict=True):
             (first, weights), *others = zip(window.pairs(vectors), across, strict=True)
@@ -95,7 +95,7 @@ def _sum_floats(window: Window, lines: list[Value], to_alpha: Value | None, care
         for colour, (alpha, is_alpha) in zip(colours, alphas, strict=True):
             yield select(is_alpha, colour, colour * alpha)
 
-    def terms(lines: list[Value], numbers: list[tuple[Index, Index]]) -> list[list[tuple[Value, Value]]]:
+    def terms(lines: list[Value], numbers: Sequence[tuple[Index, Index]]) -> list[list[tuple[Value, Value]]]:
         products = []
         for line, taps, number in zip(lines, read(lines), numbers, strict=True):
             weight = window.line_weight(*number)

@@ -77,7 +77,7 @@ def fixed(blender: Blender, *arguments: Value) -> None:
         return [lang.shuffle(left, picks, right) for left, right in sides]
 
     def fraction(group: Group, axis: int, half: int) -> Value:
-        staged = lang.load(run.staging.weights(axis, int32).at(group.index), int32.vector(pixels))
+        staged = lang.load(run.staging.weights(axis, int32).at(group.first), int32.vector(pixels))
         if padded == 1:
             return lang.narrow(staged[: pixels // 2], staged[pixels // 2 :], int16)
         return lang.shuffle(staged.bitcast(int16), [2 * pixel for pixel, _ in vectors[half]])

@@ -1,129 +1,102 @@
-"""Choose the stages for a sampling problem, and size its tiles and tasks."""
+"""Size the tiles and tasks of a sampling problem, and fill in its record."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rewarp import arrays, lang, targets
-from rewarp.arrays import Element
-from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, taps, tiles, transfer, weigh, window
-from rewarp.kernels.sampling.sources import Source
+from rewarp.kernels.sampling import tiles
+from rewarp.kernels.sampling.stages import TRANSPOSED_SIZES, Variants, blender_for
 from rewarp.kernels.sampling.staging import (
     PATCH_PIXELS,
     TILE_PIXELS,
     TILE_ROWS,
     TILE_WIDTH,
     Axis,
+    Buffers,
+    Fills,
     Record,
     Regions,
-    Stages,
     Staging,
     Strides,
     strides_of,
 )
-from rewarp.kernels.sampling.taps import Arrangement, Blender, power_of_two
-from rewarp.lang import int32, int64
 from rewarp.model.grid import Grid
-from rewarp.model.positions import SHORT_AXIS, Boxes, Maps, Matrix
-from rewarp.model.sampling import Arithmetic, Sampling, encode
+from rewarp.model.positions import Boxes, Maps, Matrix
+from rewarp.model.sampling import Sampling, encode
 from rewarp.model.sampling_weights import tap_count
 
 _PLANES_IN_BLOCK = 64
 _CHANNELS_IN_BLOCK = 512
+_FEWEST_PACKED = 8
+_PACKED_BYTES = 256 << 10  # of planes that are packed together, so that they stay in the second cache
+_MOST_PACKED_BYTES = 4 << 20
 _TILE_BYTES = 64 << 10  # of results with their channels in lanes
 _PATCH_BYTES = 32 << 10
 _TASK_WORK = 40_000  # nanoseconds
 
 
-class _Blend(NamedTuple):
-    body: Callable[..., None]
-    shape: Callable[[Blender], tuple[int, int]]
+class _Blocks(NamedTuple):
+    """How the channels are shared out among tasks."""
+
+    number: int
+    channels: int  # in the largest
+    packs: bool  # whether a task first copies its planes to a channels-last image
 
 
-_BLENDS = {
-    "copy": _Blend(blend_bytes.copy, blend_bytes.copy_shape),
-    "fixed": _Blend(blend_bytes.fixed, blend_bytes.fixed_shape),
-    "mixed": _Blend(blend.sums, window.shape),
-    "float": _Blend(blend.sums, window.shape),
-    "vote": _Blend(blend.labels, window.shape),
-}
-
-
-def _arrangement(problem: Sampling, arithmetic: Arithmetic) -> Arrangement:
-    source, width = problem.source, targets.current().width
-    channels, size, step = source.channels, source.element.size, source.strides[-1]
-    if channels == 1 or source.channel_stride != size or (channels > 4 and problem.alpha):
-        return Arrangement("planes", 1, step == size)
-    if channels <= 4:
-        return Arrangement("pixels", channels, step == channels * size)
-    widest = {"copy": width // size, "fixed": width}.get(arithmetic.rule, width // max(arithmetic.working.size, size))
-    return Arrangement("channels", min(max(widest, 4), power_of_two(channels + 1) // 2), False)
-
-
-def _blender(problem: Sampling) -> Blender:
-    source, result, arithmetic = problem.source, problem.result.element, problem.arithmetic
-    if isinstance(problem.positions, Boxes):  # samples are rounded only once they are pooled
-        arithmetic = Arithmetic("float", arithmetic.working)
-        result = _element(arithmetic.working)
-    span = sum(length * abs(stride) for length, stride in zip(source.size, source.strides, strict=True))
-    patch_span = PATCH_PIXELS * tap_count(problem.filter) ** problem.rank * 8 * min(source.channels, 2**16)
-    has_alpha = problem.alpha and arithmetic.rule == "float"
-    return Blender(
-        _arrangement(problem, arithmetic),
-        arithmetic,
-        source.element,
-        result,
-        problem.rank,
-        tap_count(problem.filter),
-        int64 if max(span, patch_span * has_alpha) >= 2**31 - 1024 or max(problem.full_size) > SHORT_AXIS else int32,
-        has_alpha and not problem.premultiplied,
-        has_alpha,
-        (problem.gain, problem.offset) != (1, 0),
-        problem.rounding,
+def _blocks(problem: Sampling) -> _Blocks:
+    """With many planes that are read densely, packing costs less than fetching each tap of each plane by itself."""
+    source, size = problem.source, problem.source.element.size
+    pixels, samples = math.prod(source.size), math.prod(problem.result.size)
+    is_planar = source.channel_stride != size
+    if isinstance(problem.positions, Boxes):
+        samples *= 16 * problem.result.batch // max(source.batch, 1)
+    packs = (
+        problem.rank == 2
+        and is_planar
+        and not problem.alpha
+        and source.strides[-1] == size
+        and size in TRANSPOSED_SIZES
+        and source.channels >= _FEWEST_PACKED
+        and pixels <= 2 * samples
+        and pixels * size * _FEWEST_PACKED <= _MOST_PACKED_BYTES
     )
+    if packs:
+        wanted = min(max(_PACKED_BYTES // (pixels * size * _FEWEST_PACKED), 1) * _FEWEST_PACKED, _PLANES_IN_BLOCK)
+        number = max(source.channels // wanted, 1)
+    else:
+        number = 1 if problem.alpha else -(-source.channels // (_PLANES_IN_BLOCK if is_planar else _CHANNELS_IN_BLOCK))
+    return _Blocks(number, -(-source.channels // number), packs)
 
 
-def _element(working: lang.Type) -> Element:
-    return Element(repr(working), working.size)
+def _thickened(problem: Sampling) -> Sampling:
+    """Repeat a single row or slice where its border would, so that not every window overhangs."""
+    source, borders = problem.source, list(problem.borders)
+    size, strides = list(source.size), list(source.strides)
+    for axis in range(problem.rank - 1):
+        if problem.full_size[axis] == 1 and borders[axis] != "constant" and problem.reach is None:
+            size[axis], strides[axis], borders[axis] = tap_count(problem.filter), 0, "edge"
+    return problem._replace(source=source._replace(size=tuple(size), strides=tuple(strides)), borders=tuple(borders))
 
 
-def _locator(problem: Sampling, blender: Blender, interleaved: bool) -> locate.Locator:
-    rule, working = blender.arithmetic
-    positions = Matrix(False) if isinstance(problem.positions, Boxes) else problem.positions
-    if positions == Matrix(True) and set(problem.borders) == {"constant"}:
-        positions = Matrix(True, marks_horizon=False)
-    is_short = max(problem.full_size) <= SHORT_AXIS
-    is_plain = isinstance(positions, Maps) and positions.is_plain
-    drops_taps = rule in ("float", "mixed") and not any(problem.fill) and not problem.transparent
-    slides = [
-        length >= blender.taps and (border == "edge" or (border == "constant" and drops_taps and blender.taps > 1))
-        for border, length in zip(problem.borders, problem.source.size, strict=True)
-    ]
-    return locate.Locator(
-        Source(positions, problem.rank, interleaved),
-        problem.filter,
-        problem.borders[::-1],
-        tuple(slides[::-1]),
-        problem.reach is not None,
-        is_short and not is_plain and working.bits == 32,
-        int32 if is_short else int64,
-        blender.offset,
-        int32 if rule == "fixed" else working,
+def _as_read(problem: Sampling, blocks: _Blocks) -> Sampling:
+    """The problem with the source as `blend` sees it.
+
+    Packed, it has the channels of the smallest block, and rows of an odd number of cache lines.
+    """
+    if not blocks.packs:
+        return _thickened(problem)
+    source, pixel = problem.source, blocks.channels * problem.source.element.size
+    packed = source._replace(
+        channels=source.channels // blocks.number,
+        channel_stride=source.element.size,
+        strides=(pixel * source.size[1] + 63 & -64 | 64, pixel),
     )
-
-
-def _weigher(locator: locate.Locator, blender: Blender, axis: int) -> int:
-    if blender.taps <= 2 or axis >= blender.rank:
-        return 0
-    pairs, sliding = (
-        blender.arithmetic.rule == "mixed" and axis == 0,
-        locator.borders[axis] if locator.slides[axis] else None,
-    )
-    return targets.compiled(weigh.weigh, weigh.PARAMETERS, locator.filter, locator.fraction, pairs, sliding)
+    return problem._replace(source=packed)
 
 
 def _axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
@@ -138,40 +111,47 @@ def _axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
     return axes[0], axes[1], axes[-1]
 
 
-def _map_strides(problem: Sampling) -> tuple[list[Strides], bool]:
-    """Each axis' strides, and whether the coordinates are interleaved."""
+def _map_strides(problem: Sampling) -> tuple[Strides, Strides, Strides]:
     if isinstance(problem.positions, Boxes):
-        return [Strides(0, 0, 0, 0, 0)] * 3, False
-    if len(problem.maps) > 1:
-        return [strides_of(grid)._replace(channel=0) for grid in (*problem.maps, problem.maps[0])[:3]], False
-    grid = problem.maps[0]
-    strides = strides_of(grid)
-    if isinstance(problem.positions, Matrix):
-        return [strides._replace(channel=0)] * 3, False
-    return [strides._replace(channel=axis * strides.channel) for axis in range(3)], strides.channel == grid.element.size
+        return (Strides(0, 0, 0, 0, 0),) * 3
+    grids, is_shared = problem.maps, isinstance(problem.positions, Maps) and len(problem.maps) == 1
+    x, y, z = (
+        strides_of(grids[axis % len(grids)])._replace(channel=axis * grids[0].channel_stride * is_shared)
+        for axis in range(3)
+    )
+    return x, y, z
 
 
-def _readable_windows(source: Grid, count: int, excess: int) -> tuple[int, int]:
-    """The offsets of the lowest window of `count` taps a side, and of the highest that `excess` bytes follow."""
-    lengths, strides = source.size, source.strides
-    lowest = sum(min((length - count) * stride, 0) for length, stride in zip(lengths, strides, strict=True))
-    highest = sum(max((length - count) * stride, 0) for length, stride in zip(lengths, strides, strict=True))
-    return lowest, highest - excess
+def _readable_windows(source: Grid, count: int, excess: int) -> tuple[int, int, int]:
+    """Of windows of `count` taps a side: the offset of the lowest in memory, that of the highest which `excess` more
+    bytes follow, and how many of the last columns may have higher ones."""
+    reaches = [(length - count) * stride for length, stride in zip(source.size, source.strides, strict=True)]
+    step = source.strides[-1]
+    columns = -(-excess // step) if step > 0 else source.size[-1] * (excess > 0)
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) - excess, columns
 
 
-def _blank_row(problem: Sampling, element: Element, is_planar: bool, channels: int) -> Any:
-    """`TILE_WIDTH` blank pixels, laid out like a tile."""
-    pixel = np.frombuffer(encode(problem.blank(), element), np.uint8).reshape(-1, element.size)
-    if is_planar:
-        return np.repeat(pixel, TILE_WIDTH, 0)
-    return np.tile(pixel, (TILE_WIDTH * channels // len(pixel), 1))
+def _fills(problem: Sampling, variants: Variants, channels: int) -> tuple[Fills, tuple[Any, Any]]:
+    """The record and its tables, which hold only a block of `channels` if all have the same value."""
+    patch, size, values = variants.patch, variants.blender.result.size, problem.blank()
+    fill = problem.fill[::-1] if variants.blender.arrangement.is_reversed else problem.fill
+    tap = np.frombuffer(encode(fill, patch) * (channels if len(problem.fill) == 1 else 1), np.uint8)
+    pixel = np.frombuffer(encode(values, variants.blender.result), np.uint8).reshape(-1, size)
+    step = size * (len(values) > 1)
+    if variants.is_planar:
+        row, steps = np.repeat(pixel, TILE_WIDTH, 0), (TILE_WIDTH * step, size, TILE_WIDTH * step)
+    else:
+        row = np.tile(pixel, (TILE_WIDTH * (1 if step else channels), 1))
+        steps = (step, row.size // TILE_WIDTH, size)
+    return Fills(arrays.address(tap), patch.size * (len(problem.fill) > 1), arrays.address(row), *steps), (tap, row)
 
 
-def _work(problem: Sampling, blender: Blender) -> float:
+def _work(problem: Sampling, variants: Variants) -> float:
     """Nanoseconds for one pixel, roughly."""
-    per_tap = {"copy": 0.1, "fixed": 0.06}.get(blender.arithmetic.rule, 0.12) * max(problem.source.element.size / 4, 1)
+    blender = variants.blender
+    per_tap = {"copy": 0.1, "fixed": 0.08}.get(blender.arithmetic.rule, 0.12) * max(blender.source.size / 4, 1)
     samples = (problem.positions.samples or 2) ** 2 if isinstance(problem.positions, Boxes) else 1
-    return float(samples * (0.4 + problem.source.channels * blender.taps**problem.rank * per_tap))
+    return float(samples * (0.6 + problem.source.channels * blender.taps**problem.rank * per_tap))
 
 
 def _places(start: int, sizes: Sequence[int]) -> list[int]:
@@ -182,130 +162,90 @@ def _places(start: int, sizes: Sequence[int]) -> list[int]:
     return places
 
 
+def _tile_shape(problem: Sampling, variants: Variants, channels: int, grain: int) -> tuple[int, int]:
+    """The staged width and the rows of a tile."""
+    height, width = problem.result.size[-2:]
+    pitch, pixels = min(width + grain - 1 & -grain, TILE_WIDTH), TILE_PIXELS
+    if not variants.is_planar or channels > _PLANES_IN_BLOCK:
+        pixels = min(pixels, _TILE_BYTES // (channels * variants.blender.result.size))
+    if isinstance(problem.positions, Maps) and width >= 8 * TILE_WIDTH:  # each row of each map is a stream to follow
+        pixels = min(pixels, TILE_PIXELS // 2)
+    return pitch, max(min(pixels // pitch, TILE_ROWS, height), 1)
+
+
 def job(problem: Sampling) -> targets.Job:
     """The work of a problem that is not empty. Its operands are the result, the source and the positions' arrays."""
-    source, result, positions = problem.source, problem.result, problem.positions
-    blender = _blender(problem)
-    arrangement, (rule, working), size = blender.arrangement, blender.arithmetic, blender.result.size
-    map_strides, interleaved = _map_strides(problem)
-    locator = _locator(problem, blender, interleaved)
-    patch = source.element if problem.holds_fill or rule != "float" else _element(working)
-    is_planar = arrangement.kind == "planes"
-    patch_blender = blender._replace(source=patch)
-    body, shape = _BLENDS[rule]
-    pixels, excess = shape(blender)
-    weights = problem.rank * (1 if rule == "fixed" else blender.taps) * (blender.taps > 1)
-    mender = mend.Mender(
-        arrangement,
-        locator.borders,
-        blender.taps,
-        source.element,
-        patch,
-        size,
-        locator.cell,
-        blender.offset,
-        locator.fraction,
-        weights,
-        problem.transparent,
-    )
-    stages = Stages(
-        targets.compiled(locate.locate, locate.PARAMETERS, locator),
-        (_weigher(locator, blender, 0), _weigher(locator, blender, 1), _weigher(locator, blender, 2)),
-        targets.compiled(body, taps.PARAMETERS, blender),
-        targets.compiled(body, taps.PARAMETERS, patch_blender),
-        targets.compiled(mend.mend, mend.PARAMETERS, mender),
-        targets.compiled(transfer.transfer, transfer.PARAMETERS, result.element.size),
+    source, result, positions, blocks = problem.source, problem.result, problem.positions, _blocks(problem)
+    read = _as_read(problem, blocks)
+    variants = Variants(read, blocks.packs)
+    blender, channels, size = variants.blender, blocks.channels, variants.blender.result.size
+    grain = max(variants.group, targets.current().width // 4)
+    pitch, rows = _tile_shape(problem, variants, channels, grain)
+    width, height, depth = (*result.size[::-1], 1)[:3]
+    left, top, front = (*problem.result_origin[::-1], 0)[:3]
+    work, boxes = _work(problem, variants), positions if isinstance(positions, Boxes) else None
+
+    # Where lines of the source compete for the same few cache sets, a matrix that crosses them needs narrow tiles.
+    line = abs(source.strides[-2])
+    narrows = isinstance(positions, Matrix) and pitch == TILE_WIDTH and (line % 512 == 0 or line > 8192)
+    task_rows = height if blocks.packs else rows * (1 + narrows)
+    parts = 1 if blocks.packs else math.ceil(width * task_rows * work / blocks.number / _TASK_WORK)
+    task_width = -(-width // (parts * TILE_WIDTH)) * TILE_WIDTH
+    items = source.batch if boxes and blocks.packs else result.batch
+    tasks = items * blocks.number * depth * -(-height // task_rows) * -(-width // task_width)
+
+    window = blender.taps**problem.rank * channels * variants.patch.size
+    patch_pixels = min(max(_PATCH_BYTES // window // variants.group, 1) * variants.group, PATCH_PIXELS)
+    tile = rows * pitch * channels * max(size, result.element.size)
+    packed = blocks.packs * read.source.strides[0] * source.size[0]
+    places = _places(
+        Staging.size(variants.weights),
+        [patch_pixels * window, patch_pixels * channels * size, tile, tile * bool(boxes), packed],
     )
 
-    blocks = 1 if problem.alpha else -(-source.channels // (_PLANES_IN_BLOCK if is_planar else _CHANNELS_IN_BLOCK))
-    channels = -(-source.channels // blocks)
-    grain = max(pixels, targets.current().width // 4)
-    extent = (*result.size[::-1], 1)[:3]
-    pitch = min(extent[0] + grain - 1 & -grain, TILE_WIDTH)
-    tile_pixels = (
-        TILE_PIXELS
-        if is_planar and channels <= _PLANES_IN_BLOCK
-        else min(TILE_PIXELS, _TILE_BYTES // (channels * size))
-    )
-    rows = max(min(tile_pixels // pitch, TILE_ROWS, extent[1]), 1)
-    window_bytes = blender.taps**problem.rank * channels * patch.size
-    group = max(pixels, shape(patch_blender)[0])
-    patch_pixels = min(max(_PATCH_BYTES // window_bytes // group, 1) * group, PATCH_PIXELS)
-    tile_bytes = rows * pitch * channels * max(size, result.element.size)
-    is_pooled = isinstance(positions, Boxes)
-    *buffers, scratch = _places(
-        Staging.size(weights),
-        [patch_pixels * window_bytes, patch_pixels * channels * size, tile_bytes, tile_bytes * is_pooled],
-    )
-
-    work = _work(problem, blender)
-    columns = -(-extent[0] // TILE_WIDTH)
-    task_tiles = -(-columns // math.ceil(extent[0] * rows * work / blocks / _TASK_WORK))
-    tasks = result.batch * blocks * extent[2] * -(-extent[1] // rows) * -(-columns // task_tiles)
-
-    has_channel_fills = len(problem.blank()) > 1
-    blank_channels = source.channels if has_channel_fills else channels
-    fill = np.frombuffer(encode(problem.fill, patch) * (channels if len(problem.fill) == 1 else 1), np.uint8)
-    blank = _blank_row(problem, blender.result, is_planar, blank_channels)
-    if arrangement.kind == "channels":
-        is_direct = result.channel_stride == size
-    else:
-        is_direct = result.strides[-1] == size * arrangement.channels and (is_planar or result.channel_stride == size)
-
-    kernel, regions = None, Regions(0.0, 0, False, 0, 0)
-    if isinstance(positions, Boxes):
-        sums = targets.compiled(transfer.transfer, transfer.PARAMETERS, size)
-        regions = Regions(positions.scale, positions.samples, positions.aligned, source.batch - 1, sums)
-        kernel = targets.kernel(tiles.pool, positions.reduce, working, result.element)
+    is_packed = result.strides[-1] == size * blender.arrangement.channels or blender.arrangement.kind == "channels"
+    fills, tables = _fills(problem, variants, channels)
     record = Record(
-        stages,
-        _axes(problem),
-        strides_of(source),
+        variants.stages,
+        _axes(read),
+        strides_of(source if blocks.packs else read.source),
+        (source.channels - 1) * source.channel_stride * blender.arrangement.is_reversed,
         strides_of(result),
-        (map_strides[0], map_strides[1], map_strides[2]),
+        _map_strides(problem),
         max(len(problem.maps) - 1, 0),
         problem.picks_images,
-        extent,
-        (*problem.result_origin[::-1], 0)[:3],
+        (width, height, depth),
+        (left, top, front),
         source.channels,
-        blocks,
-        TILE_WIDTH,
+        blocks.number,
         rows,
-        task_tiles * TILE_WIDTH,
+        task_width,
+        task_rows,
+        problem.rank * narrows,
         grain,
-        is_direct and not problem.transparent,
-        is_planar,
+        is_packed and (variants.is_planar or result.channel_stride == size) and not problem.transparent,
+        variants.is_planar,
         problem.transparent,
-        has_channel_fills,
         size,
-        *_readable_windows(source, blender.taps, excess),
-        _slack(source, excess),
+        *_readable_windows(read.source, blender.taps, variants.excess),
         problem.gain,
         problem.offset,
-        arrays.address(fill),
-        patch.size * (len(problem.fill) > 1),
-        arrays.address(blank),
-        blank_channels,
+        fills,
         patch_pixels,
-        (buffers[0], buffers[1], buffers[2], buffers[3]),
-        regions,
+        Buffers(*places[:-1]),
+        Regions(boxes.scale, boxes.samples, boxes.aligned, result.batch, source.batch - 1) if boxes else Regions(),
     )
-    total = work * result.batch * math.prod(extent)
-    operands = 2 + max(len(problem.maps), 1) + problem.picks_images
-    return targets.Job(
-        kernel or targets.kernel(tiles.sample), lang.pack(record), tasks, scratch, total, operands, (fill, blank)
-    )
-
-
-def _slack(source: Grid, excess: int) -> int:
-    """How many of the last columns may have windows that a wide load overruns."""
-    if not excess:
-        return 0
-    return -(-excess // source.strides[-1]) if source.strides[-1] > 0 else source.size[-1]
+    if boxes:
+        kernel = targets.kernel(tiles.pool, boxes.reduce, blender.arithmetic.working, result.element)
+    else:
+        kernel = targets.kernel(tiles.sample)
+    total, operands = work * result.batch * width * height * depth, 2 + max(len(problem.maps), 1) + problem.picks_images
+    return targets.Job(kernel, lang.pack(record), tasks, places[-1], total, operands, tables)
 
 
 def explain(problem: Sampling) -> str:
-    blender = _blender(problem)
+    blocks = _blocks(problem)
+    blender = blender_for(_as_read(problem, blocks))
     rule, working = blender.arithmetic
     arithmetic = {
         "copy": "none, bytes are copied",
@@ -316,6 +256,6 @@ def explain(problem: Sampling) -> str:
     lanes = {"planes": "pixels of one channel", "pixels": "packed pixels", "channels": "channels"}
     return (
         f"one pass in tiles, {' x '.join([str(blender.taps)] * problem.rank)} taps, "
-        f"{lanes[blender.arrangement.kind]} in lanes\n"
+        f"{lanes[blender.arrangement.kind]} in lanes{', packed from planes' * blocks.packs}\n"
         f"arithmetic: {arithmetic.get(rule, working)}"
     )

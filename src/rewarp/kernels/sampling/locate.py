@@ -52,7 +52,7 @@ class _Axis:
         self.bias = _bias(locator)
         fields, taps = self.fields, self.taps
         self.stride = fields.stride.to(locator.offset).repeat(lanes)
-        self.shift = (fields.margin - fields.origin - (taps - 1) // 2).to(locator.cell).repeat(lanes)
+        self.shifts = positions.cell_shifts(self.spread(fields.margin - fields.origin - (taps - 1) // 2))
         self.start, self.length = self.spread(-fields.origin), self.spread(fields.length)
         self.last = self.spread(fields.held - taps)
         self.touching = self.spread(1 - taps - fields.origin), self.spread(fields.length - 1 - fields.origin)
@@ -68,8 +68,8 @@ class _Axis:
 
     def split(self, position: Value) -> tuple[Value, Value]:
         if self.locator.is_biased:
-            return positions.split_biased(self.natural(lang.opaque(position)), self.shift, self.locator.fraction)
-        return positions.split(position, self.taps % 2 == 1, self.shift, self.locator.fraction)
+            return positions.split_biased(self.natural(lang.opaque(position)), self.shifts, self.locator.fraction)
+        return positions.split(position, self.taps % 2 == 1, self.shifts, self.locator.fraction)
 
     def natural(self, value: Value) -> Value:
         """Something computed from a position, in the order of the pixels."""
@@ -93,7 +93,8 @@ class _Axis:
         return [(end.to(float64) + self.bias).to(type) for end in ends]
 
     def is_beyond_reach(self, position: Value) -> Value:
-        low, high = ((limit + self.bias).to(position.type) for limit in (self.fields.low, self.fields.high))
+        limits: list[Value] = [self.fields.low, self.fields.high]
+        low, high = ((limit + self.bias).to(position.type) for limit in limits)
         return ~((position >= low) & (position <= high))
 
     def bring_near(self, position: Value, first: Value, fraction: Value) -> tuple[Value, Value]:
@@ -231,7 +232,9 @@ class _Stager(NamedTuple):
         return some(sides)
 
     def offset_of(self, firsts: list[Value]) -> Value:
-        terms = [first.to(self.locator.offset) * axis.stride for axis, first in zip(self.axes, firsts, strict=True)]
+        terms: list[Value] = [
+            first.to(self.locator.offset) * axis.stride for axis, first in zip(self.axes, firsts, strict=True)
+        ]
         return sum(terms[1:], terms[0])
 
     def store_weights(self, index: Value, number: int, fraction: Value, distance: Value | None) -> None:

@@ -53,11 +53,21 @@ def mend(mender: Mender, *arguments: Value) -> None:
     taps, spare = lang.lift(mender.taps), staging.for_patches()
     lines = lang.lift(mender.taps ** (rank - 1))
     patches = View.dense(
-        staging.masks + job.buffers[0], is_planar, lang.lift(mender.patch.size), run.channels, taps, lines * capacity
+        staging.masks + job.buffers.patches,
+        is_planar,
+        lang.lift(mender.patch.size),
+        run.channels,
+        taps,
+        lines * capacity,
     )
     patches = patches._replace(z=patches.y * taps)
     results = View.dense(
-        staging.masks + job.buffers[1], is_planar, lang.lift(mender.result_size), run.channels, capacity, lang.lift(1)
+        staging.masks + job.buffers.patch_results,
+        is_planar,
+        lang.lift(mender.result_size),
+        run.channels,
+        capacity,
+        lang.lift(1),
     )
 
     for start in loop(0, count.value, capacity):
@@ -113,7 +123,7 @@ def _gather(mender: Mender, job: Fields, run: Run, index: Value, fill: Value, pa
     offsets = [Array(lang.allocate(8 * mender.taps), int64) for _ in mender.borders]
     for number, border in enumerate(mender.borders):
         first = run.staging.first_taps(number, mender.cell)[index].to(int64)
-        for tap in range(mender.taps) if mender.taps <= 2 else loop(mender.taps):
+        for tap in range(2) if mender.taps == 2 and border not in borders.PERIODIC else loop(mender.taps):
             offsets[number][tap] = _tap_offset(border, job.axes[number], first + tap)
 
     for z in loop(mender.taps) if len(offsets) == 3 else [lang.lift(0)]:

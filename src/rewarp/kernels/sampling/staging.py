@@ -48,28 +48,50 @@ def strides_of(grid: Grid) -> Strides:
 
 
 class Stages(NamedTuple):
+    pack: Address  # 0 if the source is read in place
     locate: Address
     weigh: tuple[Address, Address, Address]  # for each axis; 0 if there is nothing to do
     blend: Address
     blend_patches: Address
     mend: Address
-    transfer: Address
+    fill: Address
+    transfer: Address  # from a buffer to the result
+
+
+class Fills(NamedTuple):
+    tap: Address  # one pixel, as patches hold it
+    tap_step: int  # from a block's first channel to the next block's, for each channel between them
+    blank: Address  # a tile's row of blank results
+    blank_step: int
+    blank_x: int
+    blank_channel: int
+
+
+class Buffers(NamedTuple):
+    """Offsets into scratch memory."""
+
+    patches: int
+    patch_results: int
+    tile: int
+    totals: int
+    packed: int
 
 
 class Regions(NamedTuple):
     """How boxes are sampled."""
 
-    scale: float
-    samples: int
-    aligned: bool
-    last_image: int
-    transfer: Address  # for sums
+    scale: float = 0.0
+    samples: int = 0
+    aligned: bool = False
+    boxes: int = 0
+    last_image: int = 0
 
 
 class Record(NamedTuple):
     stages: Stages
     axes: tuple[Axis, Axis, Axis]
     source: Strides
+    source_offset: int  # from its first element to the start of that pixel
     result: Strides
     maps: tuple[Strides, Strides, Strides]  # `channel` is a map's distance from its operand; a matrix has only `batch`
     last_map: int  # among the operands that hold maps
@@ -78,26 +100,23 @@ class Record(NamedTuple):
     origin: tuple[int, int, int]
     channels: int
     blocks: int  # of channels
-    tile_width: int
-    tile_rows: int
+    tile_height: int
     task_width: int
+    task_rows: int
+    narrowing_rank: int  # of a matrix that may make tiles half as wide and twice as high, or else 0
     grain: int  # a staged row has a multiple of this many pixels
     is_direct: bool  # whether `blend` can write the result's layout
     is_planar: bool
     is_transparent: bool
-    has_channel_fills: bool
     result_size: int  # bytes in an element
     safe_offset: int  # of the window of taps that lies lowest in memory
     last_offset: int  # of the last window that wide loads may read
     slack: int  # pixels that wide loads reach beyond a window
     gain: float
     offset: float
-    fill: Address  # one pixel, as patches hold it
-    fill_step: int
-    blank: Address  # a tile's row of blank results
-    blank_channels: int
+    fills: Fills
     patch_pixels: int
-    buffers: tuple[int, int, int, int]  # where in scratch memory the patches, their results, a tile and sums are
+    buffers: Buffers
     regions: Regions
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.kernels.sampling.staging import VIEW, Staging, View, low_bits
-from rewarp.lang import SEGMENT, Type, Value, float64, int64, loop, pointer, uint8, when
+from rewarp.lang import SEGMENT, Type, Value, float64, int64, loop, pointer, select, uint8, when
 from rewarp.model.roundings import Rounding
 from rewarp.model.sampling import Arithmetic
 
@@ -23,6 +23,7 @@ class Arrangement(NamedTuple):
     kind: Literal["planes", "pixels", "channels"]
     channels: int  # at a time
     adjacent: bool  # whether one load fetches neighbouring taps
+    is_reversed: bool = False  # whether a packed pixel's last channel comes first, as in a view of BGR as RGB
 
     @property
     def padded(self) -> int:
@@ -84,7 +85,7 @@ class Group(NamedTuple):
 
     blender: Blender
     run: Run
-    index: Value  # of the first in the staging
+    first: Value  # its index in the staging
     channel: Value  # bytes from a pixel's first channel to the first that is wanted
 
     def fetch(self, lines: Sequence[Value], pixels: Sequence[int], size: int) -> list[Value]:
@@ -97,7 +98,7 @@ class Group(NamedTuple):
         type = float64 if size == 8 else Type("uint", 8 * size) if size in (1, 2, 4) else uint8.vector(size)
         segments: list[list[Value]] = [[] for _ in lines]
         for start in range(0, len(pixels), count):
-            places = [offsets[self.index + pixel].to(int64) + self.channel for pixel in pixels[start : start + count]]
+            places = [offsets[self.first + pixel].to(int64) + self.channel for pixel in pixels[start : start + count]]
             for line, parts in zip(lines, segments, strict=True):
                 part = lang.concatenate([lang.load(line + place, type) for place in places])
                 parts.append(lang.opaque(part) if part.type == float64.vector(2) else part)
@@ -115,7 +116,8 @@ class Row(NamedTuple):
     run: Run
     pixels: int  # in a group
     lines: list[Value]
-    ahead: list[Value]  # some lines, as the next tile is likely to read them
+    ahead: Value  # the last line, where it is likely to be read next
+    leap: Value  # from the target to the next one
     number: Value
     target: Value
 
@@ -130,8 +132,8 @@ class Row(NamedTuple):
             if blender.arrangement.kind == "channels":
                 self._blend_channels(group, combine, self.target + column * run.target.x)
             else:
-                self._prefetch(group, self.target + (column + run.pitch) * size, size)
-                _store_packed(self.target + column * size, combine(group, self.lines), pixels, size)
+                self._prefetch(group, self.target + self.leap + column * size, size)
+                _store_packed(self.target + column * size, combine(group, self.lines), pixels, blender)
 
     def _prefetch(self, group: Group, target: Value, size: int) -> None:
         """Each row asks for other pixels of its groups, which covers a source that is read down its columns."""
@@ -140,8 +142,7 @@ class Row(NamedTuple):
             power_of_two(_LINE // (self.blender.arrangement.padded * self.blender.source.size) or 1), self.pixels
         )
         for pixel in range(0, self.pixels, step):
-            for line in self.ahead:
-                lang.prefetch(line + offsets[group.index + (self.number & step - 1) + pixel].to(int64))
+            lang.prefetch(self.ahead + offsets[group.first + (self.number & step - 1) + pixel].to(int64))
         for offset in range(0, self.pixels * size, _LINE):
             lang.prefetch(target + offset, write=True)
 
@@ -163,38 +164,53 @@ def power_of_two(number: int) -> int:
 
 def rows(blender: Blender, run: Run, pixels: int, lines: list[Value]) -> Iterator[Row]:
     """The rows of a tile, given the bytes from a window's first line of taps to those that `Combine` takes."""
-    source, target, distance = run.source, run.target, _next_tile(blender, run)
-    for plane in loop(run.channels) if blender.arrangement.kind == "planes" else [lang.lift(0)]:
+    source, target, is_planar = run.source, run.target, blender.arrangement.kind == "planes"
+    distance, is_scattered = _survey(blender, run)
+    offsets = run.staging.offsets(blender.offset)
+    for plane in loop(run.channels) if is_planar else [lang.lift(0)]:
         first_line = source.address + plane * source.channel
         starts = [first_line + line for line in lines]
-        ahead = [first_line + distance + (source.y + source.z) * (blender.taps - 1)]
+        # What comes next is the following plane, or the first plane of the following tile.
+        is_last = (plane + 1 == run.channels) | (not is_planar)
+        ahead = first_line + select(is_last, distance - plane * source.channel, source.channel)
+        ahead += (source.y + source.z) * (blender.taps - 1)
+        leap = select(is_last, run.pitch * target.x - plane * target.channel, target.channel)
         for row in loop(run.rows):
+            with when(is_scattered & (row + 1 < run.rows), likely=False):  # all the misses of the next row overlap
+                for index in loop((row + 1) * run.pitch, (row + 2) * run.pitch, 2):
+                    for place in (offsets[index].to(int64), offsets[index + 1].to(int64)):
+                        for start in starts:
+                            lang.prefetch(start + place)
             yield Row(
-                blender, run, pixels, starts, ahead, row, target.address + plane * target.channel + row * target.y
+                blender, run, pixels, starts, ahead, leap, row, target.address + plane * target.channel + row * target.y
             )
 
 
-def _next_tile(blender: Blender, run: Run) -> Value:
-    """How far a smooth map moves in the source from one tile to the next."""
-    offsets, distance, row = run.staging.offsets(blender.offset), lang.Variable(0), run.rows >> 1
+def _survey(blender: Blender, run: Run) -> tuple[Value, Value]:
+    """How far a smooth map moves in the source from one tile to the next, and whether this one jumps about."""
+    offsets, row = run.staging.offsets(blender.offset), run.rows >> 1
+    distance, is_scattered, first = lang.Variable(0), lang.Variable(0, lang.boolean), row * run.pitch
     with when(run.staging.inside[row] == low_bits(run.pitch)):
-        distance.value = (offsets[row * run.pitch + run.pitch - 1] - offsets[row * run.pitch]).to(int64)
-    return distance.value
+        distance.value = (offsets[first + run.pitch - 1] - offsets[first]).to(int64)
+    with when(row > 0):
+        steps = [lang.load(offsets.at(index), blender.offset.vector(4)) for index in (first, 0)]
+        jumps = abs(steps[0] - lang.shuffle(steps[0], (1, 0, 3, 2))) + abs(
+            steps[1] - lang.shuffle(steps[1], (1, 0, 3, 2))
+        )
+        is_scattered.value = lang.all_lanes(jumps > (abs(run.source.y) * 24 + abs(run.source.z) * 8).to(blender.offset))
+    return distance.value, is_scattered.value
 
 
-def _store_packed(address: Value, parts: Sequence[Value], pixels: int, pixel_size: int) -> None:
+def _store_packed(address: Value, parts: Sequence[Value], pixels: int, blender: Blender) -> None:
     """Store pixels without their padding. A store may run over into what the next one writes."""
-    slot, end = sum(part.type.size for part in parts) // pixels, pixels * pixel_size
-    if slot != pixel_size:
-        parts = [
-            piece
-            for part in parts
-            for piece in lang.split(part.bitcast(uint8), max(part.type.size // max(slot, SEGMENT), 1))
-        ]
-    place = 0
+    arrangement, size = blender.arrangement, blender.result.size
+    channels = range(arrangement.channels)[:: -1 if arrangement.is_reversed else 1]
+    pixel = [channel * size + byte for channel in channels for byte in range(size)]
+    slot, place = sum(part.type.size for part in parts) // pixels, 0
+    is_ready = pixel == list(range(slot))
     for part in parts:
-        used = [lane for lane in range(part.type.size) if lane % slot < pixel_size]
-        if slot != pixel_size:
-            part = lang.opaque(lang.shuffle(part, (used + [-1] * part.lanes)[: part.lanes]))[: end - place]
-        lang.store(address + place, part)
-        place += len(used)
+        for piece in lang.split(part.bitcast(uint8), 1 if is_ready else max(part.type.size // max(slot, SEGMENT), 1)):
+            used = [start + byte for start in range(0, piece.lanes, slot) for byte in pixel]
+            stored = piece if is_ready else lang.opaque(lang.shuffle(piece, (used + [-1] * piece.lanes)[: piece.lanes]))
+            lang.store(address + place, stored[: pixels * len(pixel) - place])
+            place += len(used)

@@ -11,7 +11,6 @@ from rewarp.kernels.sampling.staging import (
     BLANK,
     BORDER,
     INSIDE,
-    TILE_ROWS,
     TILE_WIDTH,
     Record,
     Staging,
@@ -20,13 +19,13 @@ from rewarp.kernels.sampling.staging import (
     low_bits,
 )
 from rewarp.kernels.sampling.taps import Run
-from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int64, loop, pointer, select, uint64, when
+from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int64, loop, pointer, select, when
 from rewarp.model import formats
 from rewarp.model.positions import Lattice
 
 
 class _Task(NamedTuple):
-    """Some channels of a row of tiles."""
+    """Some channels of a block of tiles."""
 
     record: Value
     job: Fields
@@ -42,26 +41,40 @@ class _Task(NamedTuple):
     def numbered(record: Value, number: Value, scratch: Value) -> _Task:
         job, digits = Fields(record, Record), []
         # Neighbouring tasks read neighbouring memory.
-        for count in (_parts(job.size[0], job.task_width), job.size[2], _parts(job.size[1], job.tile_rows), job.blocks):
+        for count in (_parts(job.size[0], job.task_width), job.size[2], _parts(job.size[1], job.task_rows), job.blocks):
             digits.append(number % count)
             number //= count
         x, z, y, block = digits
         first, last = (edge * job.channels // job.blocks for edge in (block, block + 1))
-        return _Task(record, job, scratch, number, first, last - first, x * job.task_width, y * job.tile_rows, z)
+        return _Task(record, job, scratch, number, first, last - first, x * job.task_width, y * job.task_rows, z)
 
-    def tiles(self) -> Iterator[Tile]:
+    def tiles(self, is_narrow: Value) -> Iterator[Tile]:
         job = self.job
-        rows = lang.minimum(job.tile_rows, job.size[1] - self.y)
-        for x in loop(self.x, lang.minimum(self.x + job.task_width, job.size[0]), job.tile_width):
-            width = lang.minimum(job.tile_width, job.size[0] - x)
-            yield Tile(x, self.y, self.z, width, rows, width + job.grain - 1 & -job.grain)
+        right, bottom = (
+            lang.minimum(self.x + job.task_width, job.size[0]),
+            lang.minimum(self.y + job.task_rows, job.size[1]),
+        )
+        columns, rows = select(is_narrow, TILE_WIDTH // 2, TILE_WIDTH), job.tile_height << is_narrow.to(int64)
+        for y in loop(self.y, bottom, rows):
+            for x in loop(self.x, right, columns):
+                width = lang.minimum(columns, right - x)
+                yield Tile(x, y, self.z, width, lang.minimum(rows, bottom - y), width + job.grain - 1 & -job.grain)
+
+    def open_source(self, address: Value, image: Value) -> View:
+        """The task's channels of an image, which are first packed if the job asks for it."""
+        job, (across, down) = self.job, (self.job.axes[axis] for axis in range(2))
+        planes, packs = self.view(address + job.source_offset, job.source, image), lang.address_of(job.stages.pack) != 0
+        packed = View(self.scratch + job.buffers.packed, across.stride, down.stride, planes.z, planes.x)
+        with when(packs):
+            lang.run(job.stages.pack, across.held, down.held, self.channels, *planes, *packed)
+        return _choose(packs, packed, planes)
 
     def view(self, address: Value, strides: Fields, item: Value) -> View:
         start = address + item * strides.batch + self.channel * strides.channel
         return View(start, strides.x, strides.y, strides.z, strides.channel)
 
-    def buffer(self, number: int, size: Value, tile: Tile) -> View:
-        address = self.scratch + self.job.buffers[number]
+    def buffer(self, place: Value, size: Value, tile: Tile) -> View:
+        address = self.scratch + place
         return View.dense(address, self.job.is_planar != 0, size, self.channels, tile.pitch, tile.rows)
 
     def render(self, arrays: Value, tile: Tile, source: View, target: View, result: View) -> Value:
@@ -75,31 +88,33 @@ class _Task(NamedTuple):
         with when(kinds & INSIDE != 0):
             run.start(job.stages.blend)
         with when(kinds & BORDER != 0):
-            fill = select(job.is_transparent != 0, result.address, job.fill + self.channel * job.fill_step)
+            fill = select(job.is_transparent != 0, result.address, job.fills.tap + self.channel * job.fills.tap_step)
             run.start(job.stages.mend, fill, job.patch_pixels)
         return (kinds & BLANK) > 0
 
-    def fill(self, transfer: Value, blank: Value, size: Value, tile: Tile, target: View) -> None:
-        job, zero = self.job, lang.lift(0)
-        channel_step = select(job.has_channel_fills != 0, size, 0)
-        is_planar = job.is_planar != 0
-        step, pixel = (
-            select(is_planar, TILE_WIDTH * channel_step, size),
-            size * select(is_planar, 1, job.blank_channels),
-        )
-        start = blank + self.channel * select(is_planar, step, channel_step)
-        lang.run(
-            transfer,
-            Staging.at(self.scratch).blank.address,
-            tile.rows,
-            self.channels,
-            start,
-            pixel,
-            zero,
-            zero,
-            step,
-            *target,
-        )
+    def fill(self, tile: Tile, target: View) -> None:
+        fills, zero, masks = self.job.fills, lang.lift(0), Staging.at(self.scratch).blank
+        blanks = View(fills.blank + self.channel * fills.blank_step, fills.blank_x, zero, zero, fills.blank_channel)
+        lang.run(self.job.stages.fill, masks.address, tile.rows, self.channels, *blanks, *target)
+
+    def deliver(self, tile: Tile, buffer: View, target: View) -> None:
+        """Move a tile from a buffer to the result."""
+        staging, is_transparent = Staging.at(self.scratch), self.job.is_transparent != 0
+        for row in loop(tile.rows):
+            staging.inside[row] = low_bits(tile.width) & ~select(is_transparent, staging.blank[row], 0)
+        lang.run(self.job.stages.transfer, staging.inside.address, tile.rows, self.channels, *buffer, *target)
+
+
+def _choose(condition: Value, chosen: View, other: View) -> View:
+    return View(*(select(condition, *pair) for pair in zip(chosen, other, strict=True)))
+
+
+def _is_steep(matrix: Value, rank: Value) -> Value:
+    """Whether a row of the result crosses many lines of the source. A rank of 0 means that this does not matter."""
+    entries, crossing = Array(matrix, float64), Variable(0, float64)
+    for axis in loop(1, rank):
+        crossing.value += abs(entries[axis * (rank + 1)])
+    return crossing.value > 0.2
 
 
 def _parts(length: Value, part: Value) -> Value:
@@ -113,40 +128,52 @@ def _corner(view: View, tile: Tile) -> View:
 def sample(record: Value, operands: Value, number: Value, scratch: Value) -> None:
     """The operands are the result, the source, the matrices or the maps, and any images' numbers."""
     task, addresses = _Task.numbered(record, number, scratch), Array(operands, pointer)
-    job, staging = task.job, Staging.at(scratch)
-    image = Variable(task.item)
+    job, image = task.job, Variable(task.item)
     with when(job.picks_images != 0):
         image.value = Array(addresses[3 + job.last_map], int64)[task.item]
-    result, source = task.view(addresses[0], job.result, task.item), task.view(addresses[1], job.source, image.value)
+    result, source = task.view(addresses[0], job.result, task.item), task.open_source(addresses[1], image.value)
     arrays = Array(lang.allocate(24), pointer)
     for axis in range(3):
         strides = job.maps[axis]
         arrays[axis] = addresses[2 + lang.minimum(job.last_map, axis)] + strides.channel + task.item * strides.batch
 
-    for tile in task.tiles():
-        target, buffer = _corner(result, tile), task.buffer(2, job.result_size, tile)
+    for tile in task.tiles(_is_steep(arrays[0], job.narrowing_rank)):
+        target, buffer = _corner(result, tile), task.buffer(job.buffers.tile, job.result_size, tile)
         is_direct = (job.is_direct != 0) & (tile.width == tile.pitch)
-        chosen = View(*(select(is_direct, *pair) for pair in zip(target, buffer, strict=True)))
-        has_blanks = task.render(arrays.address, tile, source, chosen, target)
+        chosen = _choose(is_direct, target, buffer)
+        with when(task.render(arrays.address, tile, source, chosen, target) & (job.is_transparent == 0)):
+            task.fill(tile, chosen)
         with when(~is_direct):
-            for row in loop(tile.rows):
-                staging.inside[row] |= staging.border[row]
-            lang.run(job.stages.transfer, staging.inside.address, tile.rows, task.channels, *buffer, *target)
-        with when(has_blanks & (job.is_transparent == 0)):
-            task.fill(job.stages.transfer, job.blank, job.result_size, tile, target)
+            task.deliver(tile, buffer, target)
 
 
 def pool(
     reduce: str, working: Type, element: Element, record: Value, operands: Value, number: Value, scratch: Value
 ) -> None:
-    """The operands are the result, the source and float64 boxes. The same sample of every bin is an affine warp."""
+    """The operands are the result, the source and float64 boxes. A task has a box, or if it packs, an image's boxes."""
     task, addresses = _Task.numbered(record, number, scratch), Array(operands, pointer)
+    job, packs = task.job, lang.address_of(task.job.stages.pack) != 0
+
+    def image_of(box: Value) -> Value:
+        return lang.clamp(Array(addresses[2], float64)[5 * box], 0, job.regions.last_image.to(float64)).to(int64)
+
+    image = select(packs, task.item, image_of(select(packs, 0, task.item)))
+    source = task.open_source(addresses[1], image)
+    for box in loop(select(packs, 0, task.item), select(packs, job.regions.boxes, task.item + 1)):
+        with when(image_of(box) == image):
+            corners = Array(Array(addresses[2], float64).at(5 * box + 1), float64)
+            _pool_box(reduce, working, element, task, corners, source, task.view(addresses[0], job.result, box))
+
+
+def _pool_box(
+    reduce: str, working: Type, element: Element, task: _Task, corners: Array, source: View, result: View
+) -> None:
+    """The same sample of every bin is an affine warp."""
     job, regions, size = task.job, task.job.regions, lang.lift(working.size)
-    box = Array(addresses[2] + task.item * 40, float64)
-    result = task.view(addresses[0], job.result, task.item)
-    source = task.view(addresses[1], job.source, lang.clamp(box[0], 0, regions.last_image.to(float64)).to(int64))
     across, down = (
-        Lattice.of(box[1 + axis], box[3 + axis], job.size[axis], regions.scale, regions.samples, regions.aligned != 0)
+        Lattice.of(
+            corners[axis], corners[2 + axis], job.size[axis], regions.scale, regions.samples, regions.aligned != 0
+        )
         for axis in range(2)
     )
     matrix, arrays = Array(lang.allocate(48), float64), Array(lang.allocate(8), pointer)
@@ -154,15 +181,15 @@ def pool(
     vector = working.filling(targets.current().width)
     share = (1 / (across.samples * down.samples).to(float64)).to(working)
 
-    for tile in task.tiles():
-        samples, totals = task.buffer(2, size, tile), task.buffer(3, size, tile)
+    for tile in task.tiles(lang.constant(lang.boolean, 0)):
+        samples, totals = task.buffer(job.buffers.tile, size, tile), task.buffer(job.buffers.totals, size, tile)
         count, is_first = task.channels * tile.rows * tile.pitch, Variable(1, lang.boolean)
         for y in loop(down.samples):
             for x in loop(across.samples):
                 matrix[2], matrix[5] = across.first_position(x), down.first_position(y)
-                target = samples._replace(address=select(is_first.value, totals.address, samples.address))
+                target = _choose(is_first.value, totals, samples)
                 with when(task.render(arrays.address, tile, source, target, target)):
-                    task.fill(regions.transfer, job.blank, size, tile, target)
+                    task.fill(tile, target)
                 for index in loop(0, select(is_first.value, 0, count * working.size), vector.size):
                     old, new = (lang.load(view.address + index, vector) for view in (totals, samples))
                     combined = old + new if reduce == "mean" else select(new != new, new, lang.maximum(new, old))
@@ -170,10 +197,8 @@ def pool(
                 is_first.value = 0
         for index in loop(0, count, vector.lanes):
             total = lang.load(totals.address + index * working.size, vector)
-            stored = formats.narrow(total * share if reduce == "mean" else total, element)
-            lang.store(samples.address + index * element.size, stored)
-        masks = Array(lang.allocate(8 * TILE_ROWS), uint64)
-        for row in loop(tile.rows):
-            masks[row] = low_bits(tile.width)
-        rounded = task.buffer(2, lang.lift(element.size), tile)
-        lang.run(job.stages.transfer, masks.address, tile.rows, task.channels, *rounded, *_corner(result, tile))
+            lang.store(
+                samples.address + index * element.size,
+                formats.narrow(total * share if reduce == "mean" else total, element),
+            )
+        task.deliver(tile, task.buffer(job.buffers.tile, lang.lift(element.size), tile), _corner(result, tile))

@@ -49,7 +49,7 @@ class Window:
 
     def __init__(self, group: Group, part: int | Value) -> None:
         self.blender, self.lanes = group.blender, Lanes(group.blender)
-        self.group = group._replace(index=group.index + part * self.lanes.in_unit)
+        self.group = group._replace(first=group.first + part * self.lanes.in_unit)
         members, in_unit, together = self.lanes.members, self.lanes.in_unit, self.lanes.together
         # A load brings several words of one pixel, so it takes as many vectors to have those words of every pixel.
         self.loads = [
@@ -61,7 +61,7 @@ class Window:
         """With a lane for each pixel of the group."""
         working = self.blender.arithmetic.working
         plane = self.group.run.staging.weights(axis * self.blender.taps + tap, working)
-        return lang.load(plane.at(self.group.index), working.vector(self.lanes.pixels))
+        return lang.load(plane.at(self.group.first), working.vector(self.lanes.pixels))
 
     def line_weight(self, z: int | Value, y: int | Value) -> Value:
         return self.weight(1, y) if self.blender.rank == 2 else self.weight(1, y) * self.weight(2, z)

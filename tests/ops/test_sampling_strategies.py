@@ -1,0 +1,88 @@
+"""Each special way through the sampler gives what the plain one does, on every target."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import rewarp as rw
+from tests import reference
+from tests.support.accuracy import assert_accurate
+from tests.support.draw import noise, scattered_positions
+from tests.support.memory import guarded
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "method"), [("float32", 21, "linear"), ("uint16", 70, "cubic"), ("float64", 8, "nearest")]
+)
+def test_packed_planes_agree_with_single_planes(rng, target, dtype, channels, method):
+    for source, size in [((9, 17), (21, 67)), ((3, 2), (5, 3)), ((16, 7), (13, 7))]:
+        x, fill = noise(rng, (2, channels, *source), dtype), tuple(range(channels))
+        options = {"layout": "NCHW", "method": method}
+        positions = scattered_positions(rng, source, size)
+        assert "packed from planes" in rw.plan(rw.remap, rw.Spec(x.shape, dtype), positions, **options).explain()
+        planes = [rw.remap(x[:, [number]], positions, fill=number, **options) for number in fill]
+        for end in ("first", "last"):
+            out = guarded(np.zeros((2, channels, *size), dtype), end)
+            rw.remap(guarded(x, end), positions, fill=fill, out=out, **options)
+            assert_array_equal(out, np.concatenate(planes, 1))
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+def test_boxes_of_packed_planes(rng, reduce):
+    x = noise(rng, (3, 19, 20, 23), "float32")
+    corners = np.sort(rng.uniform(-4, 26, (12, 2, 2)), 1).reshape(12, 4)
+    boxes = np.column_stack([rng.choice([0, 2], 12), corners])
+    assert "packed from planes" in rw.plan(rw.roi_align, rw.Spec(x.shape, x.dtype), boxes, 7).explain()
+    assert_accurate(rw.roi_align(x, boxes, 7, reduce=reduce), reference.roi_align(x, boxes, (7, 7), reduce=reduce), x)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "method"),
+    [("uint8", 3, "linear"), ("uint8", 4, "cubic"), ("float32", 3, "linear"), ("uint16", 2, "nearest")],
+)
+def test_reversed_channels(rng, target, dtype, channels, method):
+    x, positions = noise(rng, (19, 23, channels), dtype), scattered_positions(rng, (19, 23), (9, 80))
+    options = {"method": method, "fill": (1, 20, 70, 200)[:channels]}
+    for end in ("first", "last"):
+        actual = rw.remap(guarded(x, end)[..., ::-1], positions, **options)
+        assert_array_equal(actual, rw.remap(x[..., ::-1].copy(), positions, **options))
+
+
+@pytest.mark.parametrize("border", ["constant", "symmetric"])
+@pytest.mark.parametrize("degrees", [1, 40, 90])
+def test_wide_and_narrow_tiles_agree(rng, degrees, border):
+    """Rows of a multiple of 512 bytes get narrow tiles where the matrix crosses them."""
+    view = noise(rng, (150, 256), "uint16")[:, :203]
+    rotated = rw.rotate(view, degrees, border=border)
+    assert_array_equal(rotated, rw.rotate(view.copy(), degrees, border=border))
+    assert_accurate(rotated, reference.rotate(view, degrees, border=border), view)
+
+
+@pytest.mark.parametrize("size", [(128, 1), (77, 1), (64, 3), (11, 5)])
+def test_short_rows(rng, size):
+    x, positions = noise(rng, (19, 23, 3)), scattered_positions(rng, (19, 23), size)
+    assert_accurate(rw.remap(x, positions), reference.remap(x, positions), x)
+    assert_accurate(rw.remap(x, positions, relative=True), reference.remap(x, positions, relative=True), x)
+
+
+@pytest.mark.parametrize("border", ["edge", "reflect", "wrap"])
+def test_a_single_row(rng, border):
+    x, positions = noise(rng, (1, 40), "float32"), scattered_positions(rng, (1, 40), (6, 70))
+    actual = rw.remap(guarded(x, "last"), positions, method="cubic", border=border)
+    assert_accurate(actual, reference.remap(x, positions, method="cubic", border=border), x)
+
+
+@pytest.mark.parametrize("method", ["linear", "cubic"])
+@pytest.mark.parametrize("channels", [1, 3, 9])
+def test_a_nan_spoils_only_the_pixels_that_weigh_it(rng, channels, method):
+    x = noise(rng, (40, 150, channels), "float32")
+    x[rng.random(x.shape) < 0.01] = np.nan
+    shift = [[1, 0, 0.5], [0, 1, 2]]
+    actual, exact = (library.warp(x, shift, method=method, layout="HWC") for library in (rw, reference))
+    assert_array_equal(np.isnan(actual), np.isnan(exact))
+
+
+def test_matrices_of_any_scale(rng):
+    x, matrix = noise(rng, (30, 40)), np.array([[0.9, 0.2, 1], [-0.1, 1.1, 2], [0.001, 0.002, 1]])
+    for scale in (2.0**-400, -(2.0**-20), 2.0**400):
+        assert_accurate(rw.warp(x, matrix * scale), reference.warp(x, matrix), x)
