@@ -96,5 +96,5 @@ def run_sampler(
     for place, operand in enumerate(operands):
         addresses[place] = operand
     job = Fields(sampler.record, plain.Record)
-    for task in lang.loop(job.blocks * ((rows - 1) // job.tile_rows + 1)):
+    for task in lang.loop(job.blocks * ((rows - 1) // job.task_rows + 1)):
         lang.run(sampler.kernel, record, addresses.address, task, scratch)
