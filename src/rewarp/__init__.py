@@ -4,6 +4,7 @@ from rewarp.arrays import Spec
 from rewarp.model.filters import Cubic, Lanczos, Spline
 from rewarp.model.formats import Quant
 from rewarp.ops.plan import Plan, plan
+from rewarp.ops.preprocess import Preprocess
 from rewarp.ops.remap import grid_sample, remap, sample
 from rewarp.ops.resize import resize, resize_argmax, resize_threshold, respace
 from rewarp.ops.roi import roi_align
@@ -14,6 +15,7 @@ __all__ = [
     "Cubic",
     "Lanczos",
     "Plan",
+    "Preprocess",
     "Quant",
     "Spec",
     "Spline",

@@ -145,9 +145,13 @@ def expanded(image: Any) -> Any:
     return image.convert("L") if image.mode == "1" else image
 
 
-def rgb_array(image: Any) -> Any:
-    """The image as a uint8 ndarray of shape (H, W, 3), with 4 bytes to a pixel. Other modes are converted first."""
-    return np.asarray(pixels(image if image.mode in ("RGB", "RGBA", "RGBX") else image.convert("RGB")))[..., :3]
+def rgbx_array(image: Any, on_white: bool) -> Any:
+    """The image's colours as a uint8 ndarray of shape (H, W, 4), whose last channel means nothing."""
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):
+        raise TypeError(f"an image has mode {image.mode}, but must have 8 bits a channel; scale it to uint8 first")
+    if on_white and image.has_transparency_data:
+        image = module().alpha_composite(module().new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(pixels(image if image.mode in ("RGB", "RGBA", "RGBX") else image.convert("RGB")))
 
 
 def from_array(image: Any, array: Any) -> Any:

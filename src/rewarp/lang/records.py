@@ -35,9 +35,9 @@ def _format(layout: Any) -> str:
     return "".join(map(_format, _members(layout).values()))
 
 
-def writer(layout: type, before: str) -> Callable[..., None]:
-    """`write(buffer, offset, *numbers)` for the fields up to one. It is much quicker than making the named tuples."""
-    return struct.Struct(_format(layout)[: offset_of(layout, before) // 8]).pack_into
+def writer(layout: type, before: str | None = None) -> Callable[..., None]:
+    """`write(buffer, offset, *numbers)` for all the fields, or those before one. It is quicker than `pack`."""
+    return struct.Struct(_format(layout)[: offset_of(layout, before) // 8 if before else None]).pack_into
 
 
 @functools.cache

@@ -54,7 +54,7 @@ class Finish(NamedTuple):
 class Separable(NamedTuple):
     axes: tuple[Axis, ...]  # in array order
     source: Grid
-    result: Grid
+    result: Grid  # under `Finish.scales` it may lack the last of up to four interleaved channels
     element: Element  # the resample's own type, which is the result's unless `finish` changes it
     numerics: Numerics = "exact"  # whose rounding, between and within the passes
     height_first: bool | None = None  # None leaves the order of the passes open

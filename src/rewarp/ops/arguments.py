@@ -80,8 +80,8 @@ def result_element(
     kinds = {type(filter) for filter in filters}
     if kinds == {Nearest} and result.name == source.name:
         return result
-    if Label in kinds and source.name not in formats.LABELS:
-        raise TypeError(f"method 'label' takes integers or bool, but x is {source.name}; convert it or use 'nearest'")
+    if Label in kinds and source.name not in formats.LABELS | formats.NUMBERS:
+        raise TypeError(f"method 'label' takes real numbers or bool, but x is {source.name}; use 'nearest'")
     if Label not in kinds or result.name != source.name:
         for name, element in zip(names, (source, result), strict=True):
             if element.name not in formats.NUMBERS:

@@ -8,10 +8,11 @@ from typing import Any
 from rewarp import arrays, targets
 from rewarp.arrays import Geometry
 from rewarp.kernels.prefilter import prefilter
+from rewarp.kernels.separable.label import label_jobs
 from rewarp.kernels.separable.schedule import Schedule
 from rewarp.model import splines
 from rewarp.model.arithmetic import choose
-from rewarp.model.filters import Spline
+from rewarp.model.filters import Label, Spline
 from rewarp.model.separable import Separable
 from rewarp.ops.engine import Recipe
 
@@ -30,10 +31,25 @@ def _filtered(problem: Separable, result: Geometry) -> Recipe:
     for place, (axis, count) in enumerate(zip(problem.axes, problem.result.size, strict=True)):
         if count * axis.taps > _MOST_TAPS and count > 4:
             return _in_parts(problem, result, place, max(_MOST_TAPS // axis.taps, 4))
+    for axis in problem.axes:
+        if type(axis.filter) is Label:
+            return _voted(problem, result)
     schedule = Schedule(problem)
     targets.launch(schedule.preparation)
-    explain = functools.partial(_explain, problem, schedule.stages)
-    return Recipe(result, targets.program(schedule.job()), explain, schedule.memory)
+    notes = functools.partial(explain, problem, schedule.stages)
+    return Recipe(result, targets.program(schedule.job()), notes, schedule.memory)
+
+
+def _voted(problem: Separable, result: Geometry) -> Recipe:
+    preparation, job = label_jobs(problem)
+    targets.launch(preparation)
+    taps = " x ".join(str(axis.taps) for axis in problem.axes)
+    return Recipe(
+        result,
+        targets.program(job),
+        lambda: f"one pass: a vote over {taps} taps, with float64 weights",
+        int(preparation.work),
+    )
 
 
 def perform(recipe: Recipe, *operands: Any) -> None:
@@ -78,7 +94,7 @@ def _prefiltered(problem: Separable, result: Geometry) -> Recipe:
     return Recipe(result, work, lambda: f"{first.explain()}\n{second.explain()}", second.memory)
 
 
-def _explain(problem: Separable, stages: tuple[str, ...]) -> str:
+def explain(problem: Separable, stages: tuple[str, ...]) -> str:
     arithmetic = choose(problem)
     names = ("depth", "height", "width")[-len(problem.axes) :]
     axes = dict(zip(names, problem.axes, strict=True))

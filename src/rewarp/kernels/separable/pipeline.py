@@ -51,6 +51,7 @@ class Shape(NamedTuple):
     ending: Ending | None
     source_bits: int  # in the number of elements in the shortest run of a source row that a tile can have
     result_bits: int  # likewise
+    dropped: int  # how many of the last channels the result lacks
 
 
 class Step(NamedTuple):
@@ -159,7 +160,7 @@ def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, bool, int]:
     is_plain = not (shape.alpha or shape.requantises or shape.ending) and arithmetic.summed == shape.result
     if not (is_plain and shape.result_form == "packed" and late[-1].element_size and late[-1].block <= result_elements):
         rounded = shape.rounded if shape.ending else None
-        ends = arithmetic.summed, shape.result, shape.alpha, rounded, shape.requantises, shape.ending
+        ends = arithmetic.summed, shape.result, shape.alpha, rounded, shape.requantises, shape.ending, shape.dropped
         function = stage(store_rows, Transfer(shape.result_form, shape.channels, *ends))
         late.append(Step("store", function, shape.result.size, RESULT_COLUMNS))
     in_place = is_direct and not depth and least > 0 and set(borders) == {"edge"}

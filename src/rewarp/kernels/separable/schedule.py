@@ -32,7 +32,7 @@ class Schedule:
 
     __slots__ = ("_driver", "_work", "memory", "preparation", "stages")
 
-    def __init__(self, problem: Separable) -> None:
+    def __init__(self, problem: Separable, threads: int | None = None) -> None:
         axes, source, result, element, _, _, alpha, _, requantisation, finish, source_origin, origin = problem[:12]
         arithmetic, height, width, columns, ending = choose(problem), axes[-2], axes[-1], result.size[-1], finish.name
 
@@ -43,8 +43,9 @@ class Schedule:
         is_opaque = size not in (1, 2, 4, 8)  # only ever copied, so as bytes
         if is_opaque:
             channels *= size
+        dropped = source.channels - result.channels if planes == 1 and not finish.argmax else 0
         source_place, source_form = _place(source, channels, is_opaque, source_origin)
-        result_place, result_form = _place(result, channels, is_opaque, ())
+        result_place, result_form = _place(result, channels - dropped, is_opaque, ())
 
         size = 1 if is_opaque else (arithmetic.depth.target if arithmetic.depth else arithmetic.staged).size
         step = greatest_step(width)
@@ -58,7 +59,7 @@ class Schedule:
             result.element, result_form, tuple([(axis.filter, axis.placement, axis.border) for axis in axes]), alpha,
             element, requantisation != (1.0, 0.0), ending,
             (source_run if source_run < LONG_RUN else LONG_RUN).bit_length(),
-            (result_run if result_run < LONG_RUN else LONG_RUN).bit_length(),
+            (result_run if result_run < LONG_RUN else LONG_RUN).bit_length(), dropped,
         ))  # fmt: skip
 
         tables, outputs, scratch = NO_TABLE if len(axes) == 2 else (), source.batch * source.channels, 0
@@ -78,7 +79,7 @@ class Schedule:
         address = arrays.address(buffer)
         _write_record(
             buffer, 0, *source_place, *result_place, *tables, source.end, source.batch, channels, planes // inner, inner,
-            step, grain, targets.threads_for(work), address + record_size & -64,
+            step, grain, threads or targets.threads_for(work), address + record_size & -64,
             0 if constants is None else arrays.address(constants),
         )  # fmt: skip
         buffer.data[_SIZED_BYTES : record_size - 63] = stages.record
@@ -128,5 +129,5 @@ def _constants(problem: Separable) -> Any:
         if problem.alpha:
             constants[1:-1, 0] *= problem.fill[-1]
     if problem.finish.scales:
-        constants[1:, 1:] = problem.finish.scales
+        constants[1 : 1 + len(problem.finish.scales), 1:] = problem.finish.scales
     return constants

@@ -29,6 +29,7 @@ class Transfer(NamedTuple):
     rounded: Element | None = None  # the resample's own type, which values pass through
     requantises: bool = False
     finish: Ending | None = None
+    dropped: int = 0  # trailing channels that a "scale" leaves out
 
     @property
     def working(self) -> Type:
@@ -113,7 +114,8 @@ def _move(
             if values:
                 if len(read) > len(numbers):
                     values = [select(read[0] == read[1], values[1], values[0])]
-                target.write(x, numbers, values)
+                kept = len(numbers) - transfer.dropped
+                target.write(x, numbers[:kept], values[:kept])
 
     is_copy = transfer.source.name == transfer.target.name and not (
         transfer.alpha or transfer.requantises or transfer.finish
