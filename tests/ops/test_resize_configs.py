@@ -29,7 +29,7 @@ def photographs():
 
 def assert_equals_transformers(name, config, images, tolerance=1e-6):
     processor = getattr(transformers, f"{name}ImageProcessorPil").from_dict(dict(config))
-    expected = processor(images, return_tensors="np")["pixel_values"]
+    expected = processor(images, return_tensors="np")["pixel_values"].astype(np.float32)
     assert_allclose(rw.Preprocess.from_config(config)(images), expected, rtol=0, atol=tolerance, strict=True)
 
 

@@ -27,7 +27,7 @@ _PROCESSORS: dict[str, dict[str, Any]] = {
     "Bit": {"size": 224, **_SHORT_SIDE, **_CROPS, **_CLIP, **_CONVERTS},
     "CLIP": {"size": 224, **_SHORT_SIDE, **_CROPS, **_CLIP, **_CONVERTS},
     "Blip": {"size": 384, **_CLIP, **_CONVERTS},
-    "Siglip": {"size": 224, **_SHORT_SIDE, **_HALF, **_CONVERTS},
+    "Siglip": {"size": (224, 224), **_SHORT_SIDE, **_HALF, **_CONVERTS},
     "MobileNetV2": {"size": 256, "resample": 2, **_SHORT_SIDE, **_CROPS, **_HALF},
     "Segformer": {"size": 512, "resample": 2, **_IMAGENET},
     "ConvNext": {"size": 384, "crop_pct": 0.875, **_SHORT_SIDE, **_HALF},

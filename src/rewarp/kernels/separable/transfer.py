@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -159,6 +160,8 @@ def store_rows(transfer: Transfer, call: Call) -> None:
     )
     plane, is_last = tile.plane, tile.plane == job.inner_planes - 1
 
+    number = plane.to(int32)
+
     def scales(channel: Value) -> list[Value]:
         return [channel_constant(job, plane + channel, field).to(working) for field in (CHANNEL_GAIN, CHANNEL_OFFSET)]
 
@@ -199,9 +202,13 @@ def store_rows(transfer: Transfer, call: Call) -> None:
                     formats.narrow(lang.fma(value, *term), transfer.target)
                     for value, term in zip(values, terms, strict=True)
                 ]
-            _compete(values[0], plane, scores + x * working.size, leaders + x * 4)
+            _compete(values[0], number, scores + x * working.size, leaders + x * 4)
             return None
 
+        if finish == "argmax":
+            with lang.when(plane == 0):
+                for x in lang.loop(left, right):
+                    Array(scores, working)[x], Array(leaders, int32)[x] = -math.inf, 0
         rows = call.sources[row], call.targets[row]
         _move(transfer, job, rows, True, (left, right), change)
         if finish == "argmax":
@@ -216,7 +223,8 @@ def _as_target(element: Element) -> Change:
 
 def _compete(score: Value, channel: Value, best: Value, leader: Value) -> None:
     """As in NumPy, the first of equal scores wins, and the first NaN beats everything."""
-    leading = lang.load(best, score.type)
-    wins = ~(score <= leading) & (leading == leading) | (channel == 0)
-    lang.store(best, select(wins, score, leading))
-    lang.store(leader, select(wins, channel.to(int32), lang.load(leader, int32.vector(score.lanes))))
+    leading, number = lang.load(best, score.type), lang.load(leader, int32.vector(score.lanes))
+    wins = ~(score <= leading) & (leading == leading)
+    # If the compiler saw these selects it would make masked stores of them, which some processors take 20 cycles for.
+    lang.store(best, lang.opaque(select(wins, score, leading)))
+    lang.store(leader, lang.opaque(select(wins, channel, number)))
