@@ -13,8 +13,8 @@ from rewarp.model.filters import FILTERS, Area, Box, Cubic, Filter, Lanczos, Lin
 from rewarp.model.placements import Placement, Product, Ratio, RunningSum, Single, Straddling, WholeRatio
 from rewarp.model.separable import Alpha, Axis, Numerics, window_length
 
-NEAREST, LINEAR, AREA = Nearest(), Linear(), Area()
-_RATIO, _PRODUCT = Ratio(), Product()
+NEAREST, LINEAR, AREA = FILTERS["nearest"], FILTERS["linear"], FILTERS["area"]
+_RATIO, _PRODUCT, _STRADDLING, _ROUNDED_ONCE = Ratio(), Product(), Straddling(), Single(rounds_once=True)
 ALIGNS = ("centers", "corners", "origin")
 
 
@@ -130,17 +130,17 @@ def _pillow(height_first: Callable[[int, int, int, int], bool]) -> Convention:
 
 
 def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
-    if all(request.is_whole for request in requests):
+    if requests[0].is_whole and requests[1].is_whole:
         return Passes([request.identity() for request in requests])
     gains = [request.scale or request.result / request.source for request in requests]
     filter, is_bytes = requests[0].filter, element.name == "uint8"
-    if filter == LINEAR and gains == [0.5, 0.5] and (channels == 2 or channels > 4):
+    if gains == [0.5, 0.5] and filter == LINEAR and (channels == 2 or channels > 4):
         filter = AREA
     if type(filter) is Nearest:
         return Passes(
             [one.axis(_RATIO, (1 / gain, 0, 1), 1 / gain, None) for one, gain in zip(requests, gains, strict=True)]
         )
-    if filter == AREA and max(gains) <= 1:
+    if type(filter) is Area and max(gains) <= 1:
         axes = [
             one.axis(_PRODUCT, (1 / gain, 0, 1), 1 / gain, None, AREA)
             for one, gain in zip(requests, gains, strict=True)
@@ -150,7 +150,7 @@ def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
     is_linear = isinstance(filter, Linear)
     axes = [
         one.axis(
-            Straddling() if filter == AREA else Single(rounds_once=True),
+            _STRADDLING if type(filter) is Area else _ROUNDED_ONCE,
             (1 / gain, -0.5, gain),
             1 / gain,
             border if is_linear and is_bytes else "edge",

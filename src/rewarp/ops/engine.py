@@ -6,6 +6,7 @@ An operation is a planner, `planner(options, *inputs, out)`, that sees geometrie
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -109,6 +110,7 @@ def freeze(value: Any) -> Any:
     return value
 
 
+_frozen = functools.lru_cache(64)(freeze)
 _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
@@ -116,7 +118,7 @@ def _prepare(key: tuple[Any, ...]) -> _Ready:
     planner, _, options, *signatures, allocates = key
     geometries = list(map(arrays.geometry_of, signatures))
     out = None if allocates else geometries.pop()
-    recipe = planner(freeze(options), *geometries, out)
+    recipe = planner(_frozen(options), *geometries, out)
     work = recipe.work
     launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
     allocate = arrays.allocator(recipe.result) if allocates else np.empty

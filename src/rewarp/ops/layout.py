@@ -19,6 +19,7 @@ class Layout(NamedTuple):
     channel: int | None
     spatial: tuple[int, ...]
 
+    @functools.lru_cache(16)  # noqa: B019
     def grid(self, array: Geometry) -> Grid:
         shape, strides = array.shape, array.strides
         batch, channel = self.batch, self.channel
@@ -48,6 +49,7 @@ class Layout(NamedTuple):
         return result_geometry(self.reshaped(source.shape, size), element, source.kind, out, innermost)
 
 
+@functools.lru_cache(256)
 def result_geometry(
     shape: tuple[int, ...], element: Element, kind: str, out: Geometry | None, innermost: int = -1
 ) -> Geometry:

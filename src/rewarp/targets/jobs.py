@@ -20,6 +20,7 @@ THREAD_WORK = 15_000
 
 _pack_program = struct.Struct("4q").pack
 _pack_job = struct.Struct("4q").pack
+_pack_both = struct.Struct("8q").pack
 _JOB_HEADER_SIZE = lang.size_of(JobHeader)
 
 
@@ -53,6 +54,13 @@ def threads_for(work: float) -> int:
 
 
 def program(*jobs: Job) -> Program:
+    if len(jobs) == 1:  # as below, but quicker
+        kernel, record, tasks, scratch, work, _, _ = jobs[0]
+        threads = 1 if tasks < 2 else min(threads_for(work), tasks)
+        headers = _pack_both(
+            tasks, threads, scratch, work < THREAD_WORK, kernel, tasks, 0, _JOB_HEADER_SIZE + len(record)
+        )
+        return Program(headers + record, threads, jobs)
     parts = [b""]
     tasks = scratch = operands = 0
     work = 0.0
