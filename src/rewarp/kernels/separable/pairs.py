@@ -37,7 +37,7 @@ class PairSummer:
         self._type = int32.filling(targets.current().width)
         bits = lang.lift(step.weights.bits) if self._has_top else windows.bits
         self._shift = (bits + step.shift).to(int32).repeat(self._type.lanes)
-        self._half = lang.lift(0, self._type) if step.rounding == "down" else 1 << self._shift - 1
+        self.half = lang.lift(0, self._type) if step.rounding == "down" else 1 << self._shift - 1
 
     def weights(self, output: Value, tap: Value) -> Pairs:
         """Of an output's `tap` and the next, in all lanes. The taps just outside its window weigh nothing."""
@@ -46,7 +46,7 @@ class PairSummer:
         return Pairs(rest, rest, top)
 
     def begin(self, taps: Pairs, weights: Pairs) -> list[Variable]:
-        sums = [lang.dot_add(taps[half], weights[half], self._half) for half in range(2)]
+        sums = [lang.dot_add(taps[half], weights[half], self.half) for half in range(2)]
         return [*map(Variable, sums + [lang.dot_bytes(taps.packed, weights.packed)] * self._has_top)]
 
     def add(self, sums: list[Variable], taps: Pairs, weights: Pairs) -> None:

@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rewarp import lang, targets
 from rewarp.kernels.separable.pairs import Pairs, PairSummer
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Resize, overlapping
-from rewarp.kernels.separable.tables import Windows
+from rewarp.kernels.separable.tables import COARSE_BITS, Windows
 from rewarp.lang import NOTHING, SEGMENT, Array, Fields, Value, Variable, int8, int16, int32, int64, uint8
 from rewarp.model.arithmetic import Pass
 
@@ -129,13 +130,36 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
     unit_size = layout.weights + pairs * layout.pair_size
     left, right = (ends[RESULT_COLUMNS] * channels for ends in (call.tile.firsts, call.tile.ends))
 
-    def sum_unit(unit: Value, sources: list[Value]) -> list[Value]:
-        offsets = Array(unit, int32)
-        places = [
-            [offsets[load * layout.pieces + piece].to(int64) for piece in range(layout.pieces)]
-            for load in range(layout.loads)
-        ]
+    def read_unit(unit: Value) -> tuple[list[list[Value]], list[Value]]:
+        """The offsets of each load's pieces, and each block's indices."""
+        offsets = [Array(unit, int32)[piece].to(int64) for piece in range(layout.loads * layout.pieces)]
         indices = [lang.load(unit + layout.indices + block * width, uint8.vector(width)) for block in range(2)]
+        return [offsets[: layout.pieces], offsets[layout.pieces :]][: layout.loads], indices
+
+    def sum_coarsely(unit: Value, sources: list[Value]) -> list[Value]:
+        """One pair of weights that fit bytes, whose sums are exact in int16."""
+        places, indices = read_unit(unit)
+        words = [
+            lang.load(unit + layout.weights + block * width, int16.filling(width)) >> coarse_shift for block in range(2)
+        ]
+        weights, index = (
+            lang.narrow(*words, int8),
+            lang.narrow(*(block.bitcast(int16) & 0xFF for block in indices), uint8),
+        )
+        sums = []
+        for source in sources:
+            fetched = [_assemble(source, pieces, fetch.piece) for pieces in places]
+            if fetch.is_shared:
+                taps = lang.permute(fetched[0], index, window)
+            else:
+                taps = Pairs.from_words(
+                    *(lang.permute(*two, window).bitcast(int16) for two in zip(fetched, indices, strict=True))
+                ).packed
+            sums.append(lang.dot_bytes(taps, weights) << -step.shift - COARSE_BITS)
+        return sums
+
+    def sum_unit(unit: Value, sources: list[Value]) -> list[Value]:
+        places, indices = read_unit(unit)
         sums: list[list[Variable]] = []
 
         def accumulate(pair: Value, count: int) -> None:
@@ -173,13 +197,23 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
                     accumulate(pairs - 1, 1)
         return list(map(summer.end, sums))
 
-    for top in lang.loop(0, call.rows, group):
-        sources, results = ([rows[top + row] for row in range(group)] for rows in (call.sources, call.targets))
-        table = Variable(job.permutes + left // layout.length * unit_size)
-        for start in overlapping(left, right, layout.length):
-            for result, words in zip(results, sum_unit(table.value, sources), strict=True):
-                lang.store(result + start * step.target.size, _in_order(words, layout, step))
-            table.value += unit_size
+    def filter_rows(sum_rows: Callable[[Value, list[Value]], list[Value]]) -> None:
+        for top in lang.loop(0, call.rows, group):
+            sources, results = ([rows[top + row] for row in range(group)] for rows in (call.sources, call.targets))
+            table = Variable(job.permutes + left // layout.length * unit_size)
+            for start in overlapping(left, right, layout.length):
+                for result, words in zip(results, sum_rows(table.value, sources), strict=True):
+                    lang.store(result + start * step.target.size, _in_order(words, layout, step))
+                table.value += unit_size
+
+    if known_pairs == 1 and step.shift <= -COARSE_BITS:
+        coarse_shift = (windows.bits - COARSE_BITS).to(int16).repeat(layout.length)
+        with lang.when(windows.is_coarse):
+            filter_rows(sum_coarsely)
+        with lang.otherwise():
+            filter_rows(sum_unit)
+    else:
+        filter_rows(sum_unit)
 
 
 def _assemble(source: Value, offsets: list[Value], piece: int) -> Value:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.separable import across, driver, nearest, permuted, permuted_floats, tables, transposed
+from rewarp.kernels.separable import across, driver, nearest, permuted, permuted_floats, streamed, tables, transposed
 from rewarp.kernels.separable.fetch import Source, fetch_rows
 from rewarp.kernels.separable.records import (
     RESULT_COLUMNS,
     RESULT_ROWS,
     RING_ROWS,
+    SLACK,
     SOURCE_COLUMNS,
     WINDOW_COLUMNS,
     Needs,
@@ -51,6 +52,7 @@ class Shape(NamedTuple):
     ending: Ending | None
     source_bits: int  # in the number of elements in the shortest run of a source row that a tile can have
     result_bits: int  # likewise
+    has_long_windows: bool  # of rows, but few of them overlap
     dropped: int  # how many of the last channels the result lacks
 
 
@@ -105,6 +107,7 @@ def pipeline(key: tuple[Any, ...]) -> Pipeline:
         transposed.column_size(arithmetic.width, shape.channels)
         if arithmetic.width and along.strategy == "transposed"
         else 0,
+        streamed.WORK_SIZE if late[0].name == "streamed height" else 2 * SLACK,
         arithmetic.staged.size if arithmetic.depth else 0,
     )
     record = struct.pack("5q", packer, early_rows, late_rows, len(early), len(steps)) + lang.pack(needs)
@@ -148,7 +151,11 @@ def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, bool, int]:
     if along.move and along.strategy != "gather":
         early.append(_gather(along, size, WINDOW_COLUMNS))
 
-    if height:
+    may_stream = is_first and shape.has_long_windows and source_elements >= LONG_RUN
+    if height and may_stream and height.source == BYTE and height.weights.size * height.weights.limbs == 2:
+        function = stage(streamed.filter_streamed, height)
+        late = [Step("streamed height", function, height.target.size, columns, streamed.GROUP_ROWS, LONG_RUN)]
+    elif height:
         function = stage(across.filter_height, height, units, columns)
         late = [Step("height", function, height.target.size, columns, 1, units * unit_length(height))]
     else:
@@ -157,10 +164,11 @@ def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, bool, int]:
     if width:
         (late if is_first or not height else early).append(width)
 
-    is_plain = not (shape.alpha or shape.requantises or shape.ending) and arithmetic.summed == shape.result
+    alpha = None if shape.alpha == "premultiplying" else shape.alpha
+    is_plain = not (alpha or shape.requantises or shape.ending) and arithmetic.summed == shape.result
     if not (is_plain and shape.result_form == "packed" and late[-1].element_size and late[-1].block <= result_elements):
         rounded = shape.rounded if shape.ending else None
-        ends = arithmetic.summed, shape.result, shape.alpha, rounded, shape.requantises, shape.ending, shape.dropped
+        ends = arithmetic.summed, shape.result, alpha, rounded, shape.requantises, shape.ending, shape.dropped
         function = stage(store_rows, Transfer(shape.result_form, shape.channels, *ends))
         late.append(Step("store", function, shape.result.size, RESULT_COLUMNS))
     in_place = is_direct and not depth and least > 0 and set(borders) == {"edge"}

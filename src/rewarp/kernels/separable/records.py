@@ -62,7 +62,8 @@ class Needs(NamedTuple):
     buffers: tuple[int, int, int]  # in the other buffers, bytes for each element of a column in each numbering
     buffer_rows: int
     column_size: int  # bytes of work area for each element that is transposed
-    plane_size: int  # and for each that the depth pass reads
+    least_work: int  # bytes of work area for the stages that need no more for more columns
+    plane_size: int  # for each element that the depth pass reads
 
 
 class Tiling(NamedTuple):

@@ -15,6 +15,7 @@ from rewarp import arrays, lang, targets
 from rewarp.kernels.separable.pipeline import LONG_RUN, pipeline
 from rewarp.kernels.separable.records import Resize
 from rewarp.kernels.separable.strategy import FAR, choose_along, greatest_step
+from rewarp.kernels.separable.streamed import LEAST_TAPS
 from rewarp.kernels.separable.tables import NO_TABLE, table_bounds
 from rewarp.kernels.separable.transfer import Form
 from rewarp.model.arithmetic import choose
@@ -53,13 +54,14 @@ class Schedule:
         # Permutes come in units that a tile must not cut.
         grain = 1 if step * channels * size > FAR else 64 if channels <= 8 else -(-LONG_RUN // channels)
         result_run = (columns if columns < grain or grain * channels >= 64 else grain) * channels
-        source_run = (min(width.source, min(columns, grain) * width.taps) if along.move else width.source) * channels
+        held = source.size[-1]
+        source_run = (min(held, min(columns, grain) * width.taps) if along.move else held) * channels
         stages = pipeline((
             targets.settings.epoch, arithmetic, along, channels if channels <= 4 else 0, source.element, source_form,
             result.element, result_form, tuple([(axis.filter, axis.placement, axis.border) for axis in axes]), alpha,
             element, requantisation != (1.0, 0.0), ending,
             (source_run if source_run < LONG_RUN else LONG_RUN).bit_length(),
-            (result_run if result_run < LONG_RUN else LONG_RUN).bit_length(), dropped,
+            (result_run if result_run < LONG_RUN else LONG_RUN).bit_length(), height.taps >= LEAST_TAPS and height.step <= height.taps < 9 * height.step, dropped,
         ))  # fmt: skip
 
         tables, outputs, scratch = NO_TABLE if len(axes) == 2 else (), source.batch * source.channels, 0

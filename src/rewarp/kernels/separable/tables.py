@@ -15,6 +15,7 @@ from rewarp.model.windows import Rounder, Window, fractional_bits
 
 LANES = 4
 """Outputs weighed at once. Tables have room for a whole number of such blocks."""
+COARSE_BITS = 6
 HEADER_SIZE = 16
 ENTRY_SIZE = 16
 _START, _SKIP, _COUNT, _SOURCE = range(4)
@@ -25,7 +26,8 @@ class Windows:
 
     Each output has an entry of four int32: its window's start, how many leading taps weigh nothing, how many follow
     up to the last that weighs something, and the start in the source's own numbering. Starts never decrease. Its
-    weights follow each other, and behind them the top limbs if there are any. The fractional bits come first.
+    weights follow each other, and behind them the top limbs if there are any.
+    A header holds the fractional bits, and the bits that any weight has set.
     """
 
     def __init__(self, table: Any) -> None:
@@ -55,6 +57,12 @@ class Windows:
         return self.weights(output) + _padded(self.taps) * 2
 
     @property
+    def is_coarse(self) -> Value:
+        """Whether all fixed-point weights are whole, positive numbers of 64ths, as at the simplest ratios."""
+        used = lang.load(self._entries - HEADER_SIZE + 8, int64)
+        return (used >= 0) & (used & (1 << self.bits - COARSE_BITS) - 1 == 0)
+
+    @property
     def bits(self) -> Value:
         return lang.load(self._entries - HEADER_SIZE, int64)
 
@@ -64,8 +72,9 @@ _NEVER = 1 << 62
 
 
 def _padded(taps: Value) -> Value:
-    """Pairs of weights are read from before the first tap to after the last, so zeros lie between the windows."""
-    return taps + 3 & -2
+    """Weights are read from up to three taps before the first to as many after the last, so zeros lie
+    between the windows."""
+    return taps + 4 & -2
 
 
 def table_constants(
@@ -80,7 +89,7 @@ def table_constants(
 def table_bounds(outputs: int, taps: int, constants: tuple[Any, ...]) -> tuple[int, int]:
     """The most bytes that a table takes, and of scratch for filling it."""
     outputs, tap_size = outputs + LANES, constants[1]
-    return outputs * (ENTRY_SIZE + (taps + 3) * tap_size) + 128, tap_size and 8 * outputs * (taps + 1)
+    return outputs * (ENTRY_SIZE + (taps + 4) * tap_size) + 128, tap_size and 8 * outputs * (taps + 1)
 
 
 def fill_tables(records: Value, memory: Value, scratch: Value) -> Value:
@@ -130,12 +139,14 @@ def _weigh(
     if format:
         bits = fractional_bits(format, lang.reduce(lang.maximum, largest.value))
         lang.store(table.entries - HEADER_SIZE, bits)
-        lang.store(table.weights - 4, lang.lift(0, int32))
+        lang.store(table.weights - 8, lang.lift(0))
+        used = Variable(0, int32.vector(LANES))
         for block in lang.loop(blocks):
-            _store_weights(format, table, block, Array(scratch + block * (taps + 1) * vector.size, vector), bits)
+            _store_weights(format, table, block, Array(scratch + block * (taps + 1) * vector.size, vector), bits, used)
+        lang.store(table.entries - HEADER_SIZE + 8, lang.reduce(Value.__or__, used.value).to(int64))
 
 
-def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, bits: Value) -> None:
+def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, bits: Value, used: Variable) -> None:
     windows, taps, vector = Windows(table), table.taps, unscaled.type
     outputs = [block * LANES + lane for lane in range(LANES)]
     limb_rows = [list(map(find, outputs)) for find in (windows.weights, windows.top_limbs)[: format.limbs]]
@@ -154,6 +165,7 @@ def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, b
         else:
             weight = rounder(weight)
             whole = weight.to(int32)
+            used.value |= select(lang.concatenate(outputs) < table.outputs, whole, 0)
             limbs = (
                 [whole << 16 | whole & 0xFFFF]
                 if format.is_doubled

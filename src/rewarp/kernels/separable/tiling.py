@@ -86,7 +86,7 @@ def _work(job: Any, step: Value, widest: Value, source_columns: Value) -> tuple[
     chunk = minimum(_up(chunk) + 15 & -16, widest)
     transposing = (chunk + _up(_real(chunk) * step) + taps + 2) * pixel_size + 32 * column_size
     planes = job.depth.taps * (row_size(source_columns * job.channels * job.needs.plane_size) + 64)
-    return chunk, maximum(maximum(transposing, planes), 2 * SLACK) + 127 & -64
+    return chunk, maximum(maximum(transposing, planes), job.needs.least_work) + 127 & -64
 
 
 def _real(count: Value) -> Value:
