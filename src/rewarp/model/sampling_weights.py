@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 
 from rewarp.lang import Value, fma, int32, int64, lift, maximum, rint, round_to_int32, select
-from rewarp.model.elementary import polynomial, sin_pi
+from rewarp.model.elementary import polynomial, sin_pi, sin_pi_ratio
 from rewarp.model.filters import Cubic, Filter, Lanczos, Linear, Mitchell, Spline
 
 PAIR_BITS = 14  # leaves room for weights up to 2
@@ -58,9 +58,12 @@ def _lanczos(lobes: int, fraction: Value, rest: Value) -> list[Value]:
     """All taps share the first sine but for its sign, so `fraction * rest`, which has its zeros, stands in for it."""
     sides = []
     for near, far in ((fraction, rest), (rest, fraction)):
-        safe = maximum(near, 1e-20)
-        sine, cosine = sin_pi(safe / lobes), sin_pi(0.5 - near / lobes)
-        weights = [far * sine / safe]
+        angle = near / lobes
+        ratio = sin_pi_ratio(angle)
+        if lobes == 1:
+            ratio = select(angle <= 0.5, ratio, sin_pi(angle) / angle)
+        sine, cosine = angle * ratio, sin_pi(0.5 - angle)
+        weights = [far * ratio * (1 / lobes)]
         for tap in range(1, lobes):
             turn = math.pi * tap / lobes
             window = fma(sine, (-1) ** tap * math.cos(turn), cosine * ((-1) ** tap * math.sin(turn)))

@@ -26,6 +26,7 @@ def numbers_of(name: str, array: Any) -> Any:
     check_real(name, geometry)
     if isinstance(array, Spec):
         return Spec(array.shape, "float64")
+    array = np.asarray(array) if KINDS[type(array)] is arrays.DASK else array
     values = array.detach().double().numpy() if geometry.kind == "torch" else KINDS[type(array)].open(array)[0]
     return np.asarray(values, np.float64, "C")
 

@@ -148,9 +148,8 @@ def _plan_maps(
     source = layout.grid(x)
     sampling.check_batch(name, maps[0].batch, source)
     result = layout.result(x, size, options.result_element(x), out)
-    return sampling.recipe(
-        sampling.state(options, source, layout.grid(result), positions, maps, out is not None), result
-    )
+    problem = sampling.state(options, source, layout.grid(result), positions, maps, out is not None)
+    return sampling.recipe(problem, result, None if positions.normalised else layout)
 
 
 def _plan_remap(given: Any, x: Geometry, coords: Geometry, out: Geometry | None) -> Recipe:

@@ -59,7 +59,7 @@ def roi_align(
     if len(boxes.shape) != 2 or boxes.shape[1] != 5:
         raise ValueError(f"boxes has shape {boxes.shape}, but needs (K, 5), with rows (batch, x1, y1, x2, y2)")
     if type(boxes) is not Spec and len(boxes):
-        _check_boxes(arrays.inspect(x), layout, boxes, arguments.number("spatial_scale", spatial_scale), samples)
+        check_boxes(arrays.inspect(x), layout, boxes, arguments.number("spatial_scale", spatial_scale), samples)
     common = (method, "edge", fill, False, alpha, layout, dtype, quant, out_quant, device)
     return engine.run(_plan, (common, size, spatial_scale, samples, aligned, reduce), out, x, boxes)
 
@@ -71,7 +71,7 @@ def _layout(x: Geometry, letters: object) -> Layout:
     return layout
 
 
-def _check_boxes(x: Geometry, letters: object, boxes: Any, scale: float, samples: object) -> None:
+def check_boxes(x: Geometry, letters: object, boxes: Any, scale: float, samples: object) -> None:
     matrices.check_finite("boxes", boxes)
     source, images = _layout(x, letters).grid(x), boxes[:, 0]
     wrong = (images < 0) | (images >= source.batch) | (images != images.round())

@@ -16,6 +16,7 @@ from rewarp.model.positions import Boxes, Positions
 from rewarp.model.sampling import Sampling
 from rewarp.ops import antialiasing, arguments
 from rewarp.ops.engine import Recipe
+from rewarp.ops.layout import Layout
 from rewarp.ops.separable import perform
 
 
@@ -104,7 +105,11 @@ def state(
     )
 
 
-def recipe(problem: Sampling, result: Geometry) -> Recipe:
+def recipe(problem: Sampling, result: Geometry, layout: Layout | None = None) -> Recipe:
+    return Recipe(*_solved(problem, result)[:4], problem, layout)
+
+
+def _solved(problem: Sampling, result: Geometry) -> Recipe:
     if 0 in result.shape:
         return Recipe(result, None, lambda: "nothing to compute")
     if 0 in problem.source.size:
@@ -117,7 +122,7 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
     first = prefilter(problem.source, orders, problem.borders, problem.fill, problem.alpha, working)
     problem = problem._replace(
         source=first.grid,
-        full_size=first.grid.size,
+        full_size=tuple(length + 2 * margin for length, margin in zip(problem.full_size, first.margins, strict=True)),
         margins=first.margins,
         fill=first.fill,
         premultiplied=problem.alpha,

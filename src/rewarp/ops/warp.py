@@ -160,7 +160,7 @@ def _plan_warp(given: Any, x: Geometry, matrix: Geometry, out: Geometry | None) 
     result = layout.result(x, size, options.result_element(x), out)
     maps = Grid(matrix.element, count, 1, size, 8 * rows * columns, 0, (0,) * rank, matrix.extent[1])
     problem = sampling.state(options, source, layout.grid(result), Matrix(rows == columns), (maps,), out is not None)
-    return sampling.recipe(problem, result)
+    return sampling.recipe(problem, result, layout)
 
 
 def _plan_grid(given: Any, numbers: Geometry, theta: Geometry, out: Geometry | None) -> Recipe:

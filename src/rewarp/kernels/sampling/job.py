@@ -99,7 +99,7 @@ def _as_read(problem: Sampling, blocks: _Blocks) -> Sampling:
     return problem._replace(source=packed)
 
 
-def _axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
+def source_axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
     axes, source, reach = [], problem.source, problem.reach or 0.0
     for axis in reversed(range(problem.rank)):
         length, margin = problem.full_size[axis], problem.margins[axis]
@@ -111,7 +111,7 @@ def _axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
     return axes[0], axes[1], axes[-1]
 
 
-def _map_strides(problem: Sampling) -> tuple[Strides, Strides, Strides]:
+def map_strides(problem: Sampling) -> tuple[Strides, Strides, Strides]:
     if isinstance(problem.positions, Boxes):
         return (Strides(0, 0, 0, 0, 0),) * 3
     grids, is_shared = problem.maps, isinstance(problem.positions, Maps) and len(problem.maps) == 1
@@ -207,11 +207,11 @@ def job(problem: Sampling) -> targets.Job:
     fills, tables = _fills(problem, variants, channels)
     record = Record(
         variants.stages,
-        _axes(read),
+        source_axes(read),
         strides_of(source if blocks.packs else read.source),
         (source.channels - 1) * source.channel_stride * blender.arrangement.is_reversed,
         strides_of(result),
-        _map_strides(problem),
+        map_strides(problem),
         max(len(problem.maps) - 1, 0),
         problem.picks_images,
         (width, height, depth),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 from rewarp import lang, targets
@@ -24,7 +25,7 @@ from rewarp.kernels.sampling.weigh import slide
 from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int32, loop, pointer, select, uint64, when
 from rewarp.model import borders, positions
 from rewarp.model.filters import Filter
-from rewarp.model.positions import AFFINE
+from rewarp.model.positions import Matrix
 from rewarp.model.sampling_weights import tap_count, tap_weights
 
 PARAMETERS = (pointer, pointer, pointer, *TILE)
@@ -161,8 +162,9 @@ def locate(locator: Locator, record: Value, arrays: Value, scratch: Value, *corn
     order = sorted(range(lanes), key=_order(lanes).__getitem__) if locator.is_biased else list(range(lanes))
     left = (tile.x + job.origin[0]).to(float64) + lang.constant(float64, *order)
     valid, kinds = low_bits(tile.width), Variable(0)
-    if source.positions == AFFINE:
-        kinds.value = _locate_uniform(stager, read_matrix(AFFINE, source.rank, addresses[0]), tile, left)
+    if isinstance(source.positions, Matrix) and source.positions.is_exact:
+        entries = read_matrix(source.positions, source.rank, addresses[0])
+        kinds.value = _locate_uniform(stager, source.positions, entries, tile, left)
 
     open_row = open_rows(source, job, addresses, tile, order, _bias(locator))
     for row in loop(select(kinds.value == 0, tile.rows, 0)):
@@ -183,28 +185,39 @@ def locate(locator: Locator, record: Value, arrays: Value, scratch: Value, *corn
     return kinds.value
 
 
-def _locate_uniform(stager: _Stager, matrix: list[list[Value]], tile: Tile, left: Value) -> Value:
-    """Stage an affine tile whose corners show that its pixels are all of one kind, and return that kind, or else 0."""
-    job, staging, lanes, rank = stager.job, stager.staging, left.lanes, len(matrix)
+def _locate_uniform(stager: _Stager, matrix: Matrix, entries: list[list[Value]], tile: Tile, left: Value) -> Value:
+    """Stage a tile whose corners show that its pixels are all of one kind, and return that kind, or else 0.
+
+    Under perspective the corners are only a good guess, which is checked on the way.
+    """
+    job, staging, lanes, rank, count = stager.job, stager.staging, left.lanes, len(stager.axes), len(entries)
     x, y, z = ((start + job.origin[axis]).to(float64) for axis, start in enumerate(tile[:3]))
     right, down = (lang.constant(float64, *(lane >> bit & 1 for lane in range(lanes))) for bit in (0, 1))
     corners = [x + right * (tile.pitch - 1).to(float64), y + down * (tile.rows - 1).to(float64), z]
     biases = [_bias(stager.locator)] * rank
-    extremes = AFFINE.at(matrix, corners[:rank], biases)
-    is_inside, is_blank = stager.are_quick(stager.split(extremes)[0]), stager.are_far(extremes)
-    starts, valid = Array(lang.allocate(8 * rank * TILE_ROWS), float64), low_bits(tile.width)
+    extremes = matrix.at(entries, corners[:rank], biases)
+    is_inside, is_blank = (
+        lang.all_lanes(stager.quick(stager.split(extremes)[0])),
+        stager.are_far(extremes) & (not matrix.perspective),
+    )
+    starts, valid = Array(lang.allocate(8 * count * TILE_ROWS), float64), low_bits(tile.width)
     for row in loop(select(is_inside | is_blank, tile.rows, 0)):
         staging.inside[row], staging.blank[row] = select(is_inside, valid, 0), select(is_inside, 0, valid)
         staging.border[row] = 0
-        for axis, start in enumerate(AFFINE.starts(matrix, [y + row.to(float64), z][: rank - 1], biases)):
-            starts[row * rank + axis] = start
-    slopes = [[line[0].repeat(lanes)] for line in matrix]
+        for number, start in enumerate(matrix.starts(entries, [y + row.to(float64), z][: rank - 1], biases)):
+            starts[row * count + number] = start
+    slopes, unmarked = [[line[0].repeat(lanes)] for line in entries], replace(matrix, marks_horizon=False)
+    highest = [Variable(lang.constant(axis.last.type, axis.last.type.limits[0])) for axis in stager.axes]
     for column in loop(0, select(is_inside, tile.pitch, 0), lanes):
         across = left + column.to(float64)
         for row in loop(tile.rows):
-            places = AFFINE.along(slopes, [starts[row * rank + axis] for axis in range(rank)], across, biases)
-            stager.store_quick(row * tile.pitch + column, *stager.split(places))
-    return select(is_inside, INSIDE, select(is_blank, BLANK, 0))
+            places = unmarked.along(slopes, [starts[row * count + number] for number in range(count)], across, biases)
+            firsts, fractions = stager.split(places)
+            stager.store_quick(row * tile.pitch + column, firsts, fractions)
+            for axis, first, found in zip(stager.axes, firsts, highest, strict=True) if matrix.perspective else ():
+                found.value = lang.maximum(found.value, first + axis.quick[0])
+    holds = every([found.value < axis.quick[1] for axis, found in zip(stager.axes, highest, strict=True)])
+    return select(is_inside & lang.all_lanes(holds), INSIDE, select(is_blank, BLANK, 0))
 
 
 class _Stager(NamedTuple):
@@ -219,8 +232,8 @@ class _Stager(NamedTuple):
         parts = [axis.split(place) for axis, place in zip(self.axes, places, strict=True)]
         return [first for first, _ in parts], [fraction for _, fraction in parts]
 
-    def are_quick(self, firsts: list[Value]) -> Value:
-        return lang.all_lanes(every([axis.is_quick(first) for axis, first in zip(self.axes, firsts, strict=True)]))
+    def quick(self, firsts: list[Value]) -> Value:
+        return every([axis.is_quick(first) for axis, first in zip(self.axes, firsts, strict=True)])
 
     def are_far(self, places: list[Value]) -> Value:
         """Whether all are blank for lying beyond the same end of an axis."""
@@ -254,7 +267,7 @@ class _Stager(NamedTuple):
             masks[row] |= lang.mask_bits(pixels).to(uint64) << column.to(uint64)
 
         firsts, fractions = self.split(places)
-        with when(self.are_quick(firsts), likely=True):
+        with when(lang.all_lanes(self.quick(firsts)), likely=True):
             self.store_quick(index, firsts, fractions)
         with lang.otherwise():
             blank = some([_is_blank(*items) for items in zip(axes, places, firsts, strict=True)])

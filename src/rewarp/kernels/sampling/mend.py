@@ -114,7 +114,10 @@ def _tap_offset(border: str, axis: Fields, first: Value) -> Value:
     if border in borders.PERIODIC:
         with when(~inside):
             index.value = borders.fold(border, index.value, axis.length)
-    offset: Value = lang.clamp(index.value - axis.origin, 0, axis.held - 1) * axis.stride
+    index.value -= axis.origin
+    if border == "wrap":  # what is held may go on past the seam
+        index.value += select(index.value < 0, axis.length, 0)
+    offset: Value = lang.clamp(index.value, 0, axis.held - 1) * axis.stride
     return select(inside, offset, _OUTSIDE) if border == "constant" else offset
 
 

@@ -15,6 +15,7 @@ from rewarp.model.sampling import Arithmetic
 PARAMETERS = (pointer, pointer, pointer, int64, int64, int64, *VIEW, *VIEW)
 
 _LINE = 64  # bytes in a cache line
+_LEAD = 4  # pixels of many channels by which prefetches run ahead
 
 
 class Arrangement(NamedTuple):
@@ -88,17 +89,25 @@ class Group(NamedTuple):
     first: Value  # its index in the staging
     channel: Value  # bytes from a pixel's first channel to the first that is wanted
 
+    def _offsets(self, pixels: Sequence[int]) -> list[Value]:
+        """Loads are scarcer than shifts, so one load fetches the offsets of two neighbours."""
+        offsets = self.run.staging.offsets(self.blender.offset)
+        if offsets.type.bits == 64 or len(pixels) < 4 or pixels[1] != pixels[0] + 1:
+            return [offsets[self.first + pixel].to(int64) for pixel in pixels]
+        pairs = [lang.load(offsets.at(self.first + pixel), int64) for pixel in pixels[0::2]]
+        return [half for pair in pairs for half in (pair.to(offsets.type).to(int64), pair >> 32)]
+
     def fetch(self, lines: Sequence[Value], pixels: Sequence[int], size: int) -> list[Value]:
         """For each line, `size` bytes of each of these pixels, one after another.
 
         It goes a segment at a time, since more offsets would not fit the registers.
         """
-        offsets, count = self.run.staging.offsets(self.blender.offset), min(max(SEGMENT // size, 1), 8)
+        count = min(max(SEGMENT // size, 1), 8)
         # Only as floats are 8 bytes loaded straight into the upper half of a segment.
         type = float64 if size == 8 else Type("uint", 8 * size) if size in (1, 2, 4) else uint8.vector(size)
         segments: list[list[Value]] = [[] for _ in lines]
         for start in range(0, len(pixels), count):
-            places = [offsets[self.first + pixel].to(int64) + self.channel for pixel in pixels[start : start + count]]
+            places = [place + self.channel for place in self._offsets(pixels[start : start + count])]
             for line, parts in zip(lines, segments, strict=True):
                 part = lang.concatenate([lang.load(line + place, type) for place in places])
                 parts.append(lang.opaque(part) if part.type == float64.vector(2) else part)
@@ -116,8 +125,9 @@ class Row(NamedTuple):
     run: Run
     pixels: int  # in a group
     lines: list[Value]
-    ahead: Value  # the last line, where it is likely to be read next
+    ahead: Value  # a line that is likely to be read next: the last, or in an image one a little lower
     leap: Value  # from the target to the next one
+    is_scattered: Value
     number: Value
     target: Value
 
@@ -149,6 +159,12 @@ class Row(NamedTuple):
     def _blend_channels(self, group: Group, combine: Combine, target: Value) -> None:
         """The last run of channels overlaps the one before, so that none is partial."""
         blender, run, count = self.blender, self.run, self.blender.arrangement.channels
+        with when(self.is_scattered, likely=False):
+            for pixel in range(_LEAD, _LEAD + self.pixels):
+                place = run.staging.offsets(blender.offset)[group.first + pixel].to(int64)
+                for offset in loop(0, run.channels * blender.source.size * blender.taps + _LINE - 1, _LINE):
+                    for line in self.lines:
+                        lang.prefetch(line + place + offset)
         for step in loop(0, run.channels, count):
             channel = lang.minimum(step, run.channels - count)
             parts = combine(group._replace(channel=channel * blender.source.size), self.lines)
@@ -166,23 +182,25 @@ def rows(blender: Blender, run: Run, pixels: int, lines: list[Value]) -> Iterato
     """The rows of a tile, given the bytes from a window's first line of taps to those that `Combine` takes."""
     source, target, is_planar = run.source, run.target, blender.arrangement.kind == "planes"
     distance, is_scattered = _survey(blender, run)
-    offsets = run.staging.offsets(blender.offset)
     for plane in loop(run.channels) if is_planar else [lang.lift(0)]:
         first_line = source.address + plane * source.channel
         starts = [first_line + line for line in lines]
         # What comes next is the following plane, or the first plane of the following tile.
         is_last = (plane + 1 == run.channels) | (not is_planar)
         ahead = first_line + select(is_last, distance - plane * source.channel, source.channel)
-        ahead += (source.y + source.z) * (blender.taps - 1)
+        ahead += (source.y + source.z) * (blender.taps - 1) + source.y * (2 if blender.rank == 2 else 0)
         leap = select(is_last, run.pitch * target.x - plane * target.channel, target.channel)
         for row in loop(run.rows):
-            with when(is_scattered & (row + 1 < run.rows), likely=False):  # all the misses of the next row overlap
-                for index in loop((row + 1) * run.pitch, (row + 2) * run.pitch, 2):
-                    for place in (offsets[index].to(int64), offsets[index + 1].to(int64)):
-                        for start in starts:
-                            lang.prefetch(start + place)
             yield Row(
-                blender, run, pixels, starts, ahead, leap, row, target.address + plane * target.channel + row * target.y
+                blender,
+                run,
+                pixels,
+                starts,
+                ahead,
+                leap,
+                is_scattered,
+                row,
+                target.address + plane * target.channel + row * target.y,
             )
 
 

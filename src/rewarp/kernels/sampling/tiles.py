@@ -48,13 +48,15 @@ class _Task(NamedTuple):
         first, last = (edge * job.channels // job.blocks for edge in (block, block + 1))
         return _Task(record, job, scratch, number, first, last - first, x * job.task_width, y * job.task_rows, z)
 
-    def tiles(self, is_narrow: Value) -> Iterator[Tile]:
+    def tiles(self, crossing: Value) -> Iterator[Tile]:
         job = self.job
         right, bottom = (
             lang.minimum(self.x + job.task_width, job.size[0]),
             lang.minimum(self.y + job.task_rows, job.size[1]),
         )
-        columns, rows = select(is_narrow, TILE_WIDTH // 2, TILE_WIDTH), job.tile_height << is_narrow.to(int64)
+        is_narrow = crossing > 0.2
+        columns = select(is_narrow, lang.maximum(select(crossing > 0.7, 16, 32), job.grain), TILE_WIDTH)
+        rows = job.tile_height << is_narrow.to(int64)
         for y in loop(self.y, bottom, rows):
             for x in loop(self.x, right, columns):
                 width = lang.minimum(columns, right - x)
@@ -109,12 +111,12 @@ def _choose(condition: Value, chosen: View, other: View) -> View:
     return View(*(select(condition, *pair) for pair in zip(chosen, other, strict=True)))
 
 
-def _is_steep(matrix: Value, rank: Value) -> Value:
-    """Whether a row of the result crosses many lines of the source. A rank of 0 means that this does not matter."""
+def _crossing(matrix: Value, rank: Value) -> Value:
+    """Lines of the source that a row of the result crosses with each pixel, or 0 for a rank of 0."""
     entries, crossing = Array(matrix, float64), Variable(0, float64)
     for axis in loop(1, rank):
         crossing.value += abs(entries[axis * (rank + 1)])
-    return crossing.value > 0.2
+    return crossing.value
 
 
 def _parts(length: Value, part: Value) -> Value:
@@ -137,7 +139,7 @@ def sample(record: Value, operands: Value, number: Value, scratch: Value) -> Non
         strides = job.maps[axis]
         arrays[axis] = addresses[2 + lang.minimum(job.last_map, axis)] + strides.channel + task.item * strides.batch
 
-    for tile in task.tiles(_is_steep(arrays[0], job.narrowing_rank)):
+    for tile in task.tiles(_crossing(arrays[0], job.narrowing_rank)):
         target, buffer = _corner(result, tile), task.buffer(job.buffers.tile, job.result_size, tile)
         is_direct = (job.is_direct != 0) & (tile.width == tile.pitch)
         chosen = _choose(is_direct, target, buffer)
@@ -181,7 +183,7 @@ def _pool_box(
     vector = working.filling(targets.current().width)
     share = (1 / (across.samples * down.samples).to(float64)).to(working)
 
-    for tile in task.tiles(lang.constant(lang.boolean, 0)):
+    for tile in task.tiles(lang.lift(0, float64)):
         samples, totals = task.buffer(job.buffers.tile, size, tile), task.buffer(job.buffers.totals, size, tile)
         count, is_first = task.channels * tile.rows * tile.pitch, Variable(1, lang.boolean)
         for y in loop(down.samples):
