@@ -35,8 +35,8 @@ class Weights(NamedTuple):
     bits: int = 0  # fixed point has this many fractional bits, or as many as leave the largest weight an int16
     limbs: int = 1  # with two, a weight is an int8 times 2**16 plus an int16, and always has all its bits
     rounding: Literal["carried", "away", "single"] = "carried"
-    """With "carried", it is running sums that are rounded, so that a window's sum is exact. The others round each weight alone: with
-    halves away from zero, or to float32 and then with halves to even."""
+    """With "carried", it is running sums that are rounded, so that a window's sum is exact. The others round each
+    weight alone: with halves away from zero, or to float32 and then with halves to even."""
     gain: float = 1.0
     is_doubled: bool = False  # each int16 is stored twice, since repeating 32 bits across a vector costs only a load
 
@@ -84,7 +84,12 @@ _FIXED: dict[Numerics, tuple[Weights, bool]] = {
 }
 
 
+_interned = functools.cache(Arithmetic)
+
+
 def choose(problem: Separable) -> Arithmetic:
+    if problem.arithmetic:
+        return _interned(*problem.arithmetic)
     *depth, height, width = axes = problem.axes
     height_first = problem.height_first
     if height_first is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rewarp.arrays import Element
 from rewarp.model.filters import Filter, Nearest
@@ -13,8 +13,9 @@ from rewarp.model.roundings import Rounding
 
 Numerics = Literal["exact", "pillow", "torch", "opencv", "opencv-lanczos", "matlab", "floats"]
 Ending = Literal["scale", "threshold", "argmax"]
-Alpha = Literal["straight", "bytes", "premultiplied"]
-"""Colour is weighted by the last channel: in floats, with the products rounded to 8 bits, or in the source already."""
+Alpha = Literal["straight", "bytes", "premultiplied", "premultiplying"]
+"""Colour is weighted by the last channel: in floats, with the products rounded to 8 bits, in the source already, or
+in floats that the result keeps so."""
 
 
 class Axis(NamedTuple):
@@ -35,7 +36,7 @@ def window_length(filter: Filter, stretch: float) -> int:
     """The most taps of a non-zero weight that a window can have."""
     if type(filter) is Nearest:
         return 1
-    width = 2 * filter.reach(stretch)
+    width: float = 2 * filter.reach(stretch)
     return math.floor(width + 1e-6) + 1 if filter.has_steps else math.ceil(width)
 
 
@@ -66,6 +67,7 @@ class Separable(NamedTuple):
     source_origin: tuple[int, ...] = (0, 0, 0)
     result_origin: tuple[int, ...] = (0, 0, 0)
     rounding: Rounding | None = None  # of integers that the last pass stores; it takes the numerics "floats"
+    arithmetic: tuple[Any, ...] | None = None  # the fields of an `Arithmetic` that was chosen for a larger problem
 
     def part(self, origin: tuple[int, ...], result: Grid) -> Separable:
         """The same problem, for only the outputs from `origin` on that `result` has room for."""

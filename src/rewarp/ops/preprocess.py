@@ -108,7 +108,9 @@ class Preprocess:
             raise ValueError("letterbox takes the place of resize and crop; pass it alone")
         size = _size("resize", resize)
         framing = Framing(
-            size[0] if size and np.ndim(resize) == 0 else size, _size("crop", crop), _size("letterbox", letterbox)
+            size[0] if size and type(freeze(resize)) is not tuple else size,
+            _size("crop", crop),
+            _size("letterbox", letterbox),
         )
         options = Options(freeze(method), antialias, like=like, dtype="uint8", device=device)
         if any(isinstance(filter, Label | Spline) for filter in resizer(options, 2, BYTE, 3, False).filters):

@@ -46,7 +46,7 @@ def options_of(config: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[dict
     """The options, and whether transparent images are put on white."""
     given = {key: value for key, value in _read(config).items() if value is not None}
     name = _processor(given)
-    settings = _COMMON | _PROCESSORS[name] | given
+    settings: dict[str, Any] = _COMMON | _PROCESSORS[name] | given
     for key in sorted(given.keys() - _KNOWN - _IGNORED - _PROCESSORS[name].keys()):
         if given[key] is not False and (key, given[key]) != ("data_format", "channels_first"):
             raise ValueError(f"config has {key}={given[key]!r}, a step that Preprocess cannot reproduce")
@@ -119,7 +119,7 @@ def _size(settings: Mapping[str, Any], key: str, is_square: bool) -> Any:
     elif isinstance(size, list | tuple):
         return size
     raise ValueError(
-        f"config has {key}={size!r}, a step that Preprocess cannot reproduce; it takes height and width, or shortest_edge"
+        f"config has {key}={size!r}, which Preprocess cannot reproduce; it takes height and width, or shortest_edge"
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from rewarp import arrays
 from rewarp.arrays import IMAGE, KINDS, Element, Geometry
 from rewarp.model import formats
+from rewarp.model.filters import Label
 from rewarp.model.formats import Quant
 from rewarp.model.separable import Finish
 from rewarp.ops import arguments, separable
@@ -147,9 +148,11 @@ def respace(
 def _plan_resize(options: tuple[Any, ...], x: Geometry, out: Geometry | None) -> Recipe:
     *given, reduction = options
     layout, source, resizer, size, regions, scales = sizing(x, *given)
-    finish, element = Finish(), resizer.element
+    finish, element, result_layout = Finish(), resizer.element, layout
     if reduction and element.name not in formats.NUMBERS:
         raise TypeError(f"x is {element.name}, but scores must be one of {', '.join(formats.NUMBERS)}")
+    if reduction and any(type(filter) is Label for filter in resizer.filters):
+        raise ValueError("method is 'label', which is for classes and not their scores; use 'linear' or 'nearest'")
     if reduction == "argmax":
         if layout.channel is None or not source.channels or resizer.alpha:
             raise ValueError(
@@ -159,17 +162,16 @@ def _plan_resize(options: tuple[Any, ...], x: Geometry, out: Geometry | None) ->
         if x.kind == "torch" and element.size > 1:  # PyTorch can do little with wider unsigned types
             element = arrays.element_of("int16" if source.channels <= 1 << 15 else "int32")
         shape = [length for axis, length in enumerate(layout.reshaped(x.shape, size)) if axis != layout.channel]
-        result, layout = (
-            result_geometry(tuple(shape), element, x.kind, out),
-            parse_layout(layout.letters.replace("C", "")),
-        )
+        result = result_geometry(tuple(shape), element, x.kind, out)
+        result_layout = parse_layout(layout.letters.replace("C", ""))
     else:
         if reduction:
-            finish, element = Finish(level=_comparable(*reduction, element)), Element("bool", 1)
+            finish, element = Finish(level=_comparable(reduction[0], element)), Element("bool", 1)
         result = layout.result(x, size, element, out)
     if 0 in result.shape:
         return Recipe(result, None, lambda: "an empty result")
-    return separable.recipe(resizer.problem(source, layout.grid(result), size, regions, scales, finish), result)
+    problem = resizer.problem(source, result_layout.grid(result), size, regions, scales, finish)
+    return separable.recipe(problem, result, layout)
 
 
 def _comparable(level: Any, element: Element) -> float:

@@ -163,7 +163,7 @@ def sizing(x: Geometry, size: Any, scale: Any, box: Any, layout: Any, options: t
         raise TypeError(f"pass either size or scale, but size is {size!r} and scale is {scale!r}")
     if size is not None:
         size = arguments.size_of(size)
-        rank = len(size)
+        rank: int | None = len(size)
     else:
         rank = next((len(item) for item in (scale, options[0]) if type(item) is tuple and len(item) in (2, 3)), None)
     axes = layout_of(x, layout, rank)

@@ -92,11 +92,8 @@ def _row(source: Source, call: Call, indices: list[Value], spare: Value) -> Valu
         return spare
     found = Variable(row)
     is_near_end = lang.address_of(row + (end * pixel_size + job.tiling.overread)) > lang.address_of(tile.source_end)
-    if border != "edge":
-        is_inside_too = is_inside & (first >= 0) & (end <= width)
-    else:
-        is_inside_too = is_inside
-    with lang.when(is_near_end | ~is_inside_too, likely=False):
+    is_whole = is_inside if border == "edge" else is_inside & (first >= 0) & (end <= width)
+    with lang.when(is_near_end | ~is_whole, likely=False):
         prepare()
         found.value = spare
     return found.value

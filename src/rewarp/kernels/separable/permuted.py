@@ -3,7 +3,7 @@
 A row is a flat run of elements, so the channel count is mostly table content. A unit is one vector of int16 outputs,
 summed as two blocks of int32 lanes. Its table is
 
-    each block's source offsets | each block's byte indices | for each pair of taps, each block's weights, then any top limbs
+    source offsets | each block's byte indices | for each pair of taps: each block's weights, then any top limbs
 
 and further pairs reuse the indices at a later offset.
 """
@@ -44,12 +44,12 @@ def span(channels: int, step: float, lanes: int, taps: int) -> int:
 
 @functools.lru_cache(1024)
 def choose_fetch(window: int, channels: int, step: float, pairs: int) -> Fetch:
-    """The cheapest fetch for outputs at most `step` pixels apart."""
+    """The cheapest fetch for outputs at most `step` pixels apart, serving up to `pairs`, 1 or 2."""
     for served in (2, 1) if pairs > 1 else (1,):
         for piece, is_shared in ((window, True), (window, False), (SEGMENT, True), (SEGMENT, False)):
             if span(channels, step, piece // (2 if is_shared else 4), 2 * served) <= piece:
                 return Fetch(piece, is_shared, served)
-    return Fetch(4, False, min(pairs, 2)) if channels == 1 else Fetch(8, False, min(pairs, 4 // channels))
+    return Fetch(4, False, pairs) if channels == 1 else Fetch(8, False, min(pairs, 4 // channels))
 
 
 class Layout:
@@ -67,9 +67,6 @@ class Layout:
         if self.fetch.piece > SEGMENT and not self.fetch.is_shared:
             return block * self.length // 2 + lane
         return lane // 4 * 8 + block * 4 + lane % 4
-
-
-layout = functools.cache(Layout)
 
 
 def pack_units(fetch: Fetch, limbs: int, channels: int, record: Value) -> None:
@@ -142,10 +139,8 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
         words = [
             lang.load(unit + layout.weights + block * width, int16.filling(width)) >> coarse_shift for block in range(2)
         ]
-        weights, index = (
-            lang.narrow(*words, int8),
-            lang.narrow(*(block.bitcast(int16) & 0xFF for block in indices), uint8),
-        )
+        pairs = [block.bitcast(int16) & 0xFF for block in indices]
+        weights, index = lang.narrow(words[0], words[1], int8), lang.narrow(pairs[0], pairs[1], uint8)
         sums = []
         for source in sources:
             fetched = [_assemble(source, pieces, fetch.piece) for pieces in places]
@@ -186,8 +181,8 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
                         sums.append(summer.begin(taps, weights))
 
         if known_pairs:
-            for pair in range(0, known_pairs, fetch.pairs):
-                accumulate(lang.lift(pair), min(fetch.pairs, known_pairs - pair))
+            for first in range(0, known_pairs, fetch.pairs):
+                accumulate(lang.lift(first), min(fetch.pairs, known_pairs - first))
         else:
             accumulate(lang.lift(0), fetch.pairs)
             for pair in lang.loop(fetch.pairs, pairs - (fetch.pairs - 1), fetch.pairs):

@@ -10,6 +10,7 @@ A tap that weighs nothing has no index, so it lets no NaN through.
 from __future__ import annotations
 
 import functools
+import operator
 from typing import NamedTuple
 
 from rewarp import lang, targets
@@ -99,7 +100,7 @@ def filter_permuted(step: Pass, fetch: FloatFetch, channels: int, call: Call) ->
                 for load in range(fetch.loads)
             ]
             for own, weight in zip(indices, weights, strict=True):
-                picked = functools.reduce(Value.__or__, map(lang.permute, fetched, own, [window] * fetch.loads))
+                picked = functools.reduce(operator.or_, map(lang.permute, fetched, own, [window] * fetch.loads))
                 value = picked.bitcast(stored) if size == 4 else picked.bitcast(uint32).to(stored)
                 value = formats.widen(value, step.source, float32)
                 if row < len(sums):

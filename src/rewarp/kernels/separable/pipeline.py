@@ -27,7 +27,7 @@ from rewarp.kernels.separable.records import (
 from rewarp.kernels.separable.strategy import Along, units_for
 from rewarp.kernels.separable.sums import unit_length
 from rewarp.kernels.separable.transfer import Form, Transfer, store_rows
-from rewarp.model.arithmetic import BYTE, Arithmetic
+from rewarp.model.arithmetic import BYTE, Arithmetic, Pass
 from rewarp.model.separable import Alpha, Ending
 
 LONG_RUN = 512
@@ -55,6 +55,14 @@ class Shape(NamedTuple):
     has_long_windows: bool  # of rows, but few of them overlap
     dropped: int  # how many of the last channels the result lacks
 
+    @property
+    def source_elements(self) -> int:
+        return 1 << self.source_bits - 1
+
+    @property
+    def result_elements(self) -> int:
+        return 1 << self.result_bits - 1
+
 
 class Step(NamedTuple):
     name: str
@@ -63,6 +71,8 @@ class Step(NamedTuple):
     columns: int
     group: int = 1
     block: int = 0  # elements that it writes at once, even to a shorter row
+    work_size: int = 2 * SLACK
+    column_size: int = 0
 
 
 class Pipeline(NamedTuple):
@@ -81,98 +91,109 @@ def pipeline(key: tuple[Any, ...]) -> Pipeline:
     shape = Shape(*key)
     if shape.source.size not in (1, 2, 4, 8):  # only ever copied, so as bytes
         shape = shape._replace(source=BYTE, result=BYTE, arithmetic=replace(shape.arithmetic, staged=BYTE, summed=BYTE))
-    arithmetic = shape.arithmetic
-    early, late, least, in_place, packer = _steps(shape)
+    arithmetic, along, rank = shape.arithmetic, shape.along, len(shape.rules)
+    early, late, least, packer = _steps(shape)
+    steps = early + late
     # Short rows go in larger groups, to repay the calls.
     fewest = 4 if 1 << max(shape.source_bits, shape.result_bits) > LONG_RUN else 16
-    early_rows, late_rows = (max(fewest, *(step.group for step in steps)) for steps in (early, late))
+    early_rows, late_rows = (max(fewest, *(step.group for step in part)) for part in (early, late))
     rows = [*[early_rows] * (len(early) - 1), RING_ROWS, *[late_rows] * (len(late) - 1), RESULT_ROWS]
-    if in_place:
-        rows[0] = 0
-    steps = early + late
-    buffers = [0, 0, 0]
-    for step, count in zip(steps, rows, strict=True):
-        buffers[step.columns] += max(count, 0) * step.element_size
-    passes = (arithmetic.depth, arithmetic.height, arithmetic.width)[-len(shape.rules) :]
-    along = shape.along
-    sparse_from = (math.inf, 1.0, -1.0 if along.move else math.inf)[-len(shape.rules) :]
+    rows = [count if step.element_size else 0 for step, count in zip(steps, rows, strict=True)]
     needs = Needs(
-        least,
-        len(early) > 1 or bool(arithmetic.depth),
-        shape.ending == "argmax",
-        early[-1].columns,
-        early[-1].element_size if RING_ROWS in rows else 0,
-        (buffers[0], buffers[1], buffers[2]),
-        sum(max(count, 0) for count in rows),
-        transposed.column_size(arithmetic.width, shape.channels)
-        if arithmetic.width and along.strategy == "transposed"
-        else 0,
-        streamed.WORK_SIZE if late[0].name == "streamed height" else 2 * SLACK,
-        arithmetic.staged.size if arithmetic.depth else 0,
+        least_elements=least,
+        has_early_work=len(early) > 1 or bool(arithmetic.depth),
+        has_state=shape.ending == "argmax",
+        ring_columns=early[-1].columns,
+        ring_size=early[-1].element_size,
+        buffers=_buffer_bytes(steps, rows),
+        buffer_rows=sum(max(count, 0) for count in rows),
+        column_size=max(step.column_size for step in steps),
+        least_work=max(step.work_size for step in steps),
+        plane_size=arithmetic.staged.size if arithmetic.depth else 0,
     )
     record = struct.pack("5q", packer, early_rows, late_rows, len(early), len(steps)) + lang.pack(needs)
     record += bytes(lang.size_of(Resize) - lang.offset_of(Resize, "permutes"))
-    record += b"".join(
-        lang.pack(Stage(step.function, count, *step[2:5])) for step, count in zip(steps, rows, strict=True)
+    for step, count in zip(steps, rows, strict=True):
+        record += lang.pack(Stage(step.function, count, step.element_size, step.columns, step.group))
+    passes = (arithmetic.depth, arithmetic.height, arithmetic.width)[-rank:]
+    sparse_from = (math.inf, 1.0, -1.0 if along.move else math.inf)[-rank:]
+    constants = tuple(
+        tables.table_constants(*rule, one_pass.weights if one_pass else None, threshold)
+        for rule, one_pass, threshold in zip(shape.rules, passes, sparse_from, strict=True)
     )
     return Pipeline(
         tuple(step.name for step in steps),
         targets.kernel(driver.prepare),
         targets.kernel(driver.drive),
-        tuple(
-            tables.table_constants(*rule, one_pass.weights if one_pass else None, threshold)
-            for rule, one_pass, threshold in zip(shape.rules, passes, sparse_from, strict=True)
-        ),
+        constants,
         record,
         (12 if along.strategy == "permuted floats" else 3) * bool(packer),
         shape.requantises or any(border == "constant" for _, _, border in shape.rules),
     )
 
 
-def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, bool, int]:
-    """The early and late steps, `least_elements`, `reads_in_place`, and the packer."""
-    arithmetic, along = shape.arithmetic, shape.along
-    staged, depth, height = arithmetic.staged, arithmetic.depth, arithmetic.height
-    source_elements, result_elements = 1 << shape.source_bits - 1, 1 << shape.result_bits - 1
-    is_first = bool(height and (arithmetic.height_first or along.strategy == "none"))
-    columns = WINDOW_COLUMNS if is_first else RESULT_COLUMNS
-    units = units_for(height, source_elements if is_first else result_elements) if height else 0
-    depth_units = units_for(depth, source_elements) if depth else 0
+def _buffer_bytes(steps: list[Step], rows: list[int]) -> tuple[int, int, int]:
+    sizes = [0, 0, 0]
+    for step, count in zip(steps, rows, strict=True):
+        sizes[step.columns] += max(count, 0) * step.element_size
+    return sizes[0], sizes[1], sizes[2]
 
-    # A filter across source rows reads whole units, so shorter rows are copied first.
-    reader = depth or (height if is_first and not along.move else None)
-    least = (depth_units or units) * unit_length(reader) if reader else 0
-    alpha = None if shape.alpha == "premultiplied" else shape.alpha
-    is_direct = shape.source_form == "packed" and shape.source == staged and not alpha and least <= source_elements
-    load = None if is_direct else Transfer(shape.source_form, shape.channels, shape.source, staged, alpha)
-    borders = tuple(border or "edge" for _, _, border in shape.rules)
-    size = depth.target.size if depth else staged.size
-    early = [Step("fetch", stage(fetch_rows, Source(staged, load, borders, depth, depth_units)), size, SOURCE_COLUMNS)]
+
+def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, int]:
+    """The early and late steps, the elements that a tile must read from each source row, and the packer."""
+    arithmetic, along = shape.arithmetic, shape.along
+    depth, height = arithmetic.depth, arithmetic.height
+    height_is_first = bool(height and (arithmetic.height_first or along.strategy == "none"))
+    size = (depth.target if depth else arithmetic.staged).size
+
+    fetch, least = _fetch(shape, size, depth or (height if height_is_first and not along.move else None))
+    early, late = [fetch], [_across_rows(shape, height_is_first)]
     if along.move and along.strategy != "gather":
         early.append(_gather(along, size, WINDOW_COLUMNS))
-
-    may_stream = is_first and shape.has_long_windows and source_elements >= LONG_RUN
-    if height and may_stream and height.source == BYTE and height.weights.size * height.weights.limbs == 2:
-        function = stage(streamed.filter_streamed, height)
-        late = [Step("streamed height", function, height.target.size, columns, streamed.GROUP_ROWS, LONG_RUN)]
-    elif height:
-        function = stage(across.filter_height, height, units, columns)
-        late = [Step("height", function, height.target.size, columns, 1, units * unit_length(height))]
-    else:
-        late = [Step("choose", stage(across.choose_rows), 0, columns)]
     width, packer = _along_rows(shape, size)
     if width:
-        (late if is_first or not height else early).append(width)
+        (late if height_is_first or not height else early).append(width)
+    return early, late + _store(shape, late[-1]), least, packer
 
-    alpha = None if shape.alpha == "premultiplying" else shape.alpha
-    is_plain = not (alpha or shape.requantises or shape.ending) and arithmetic.summed == shape.result
-    if not (is_plain and shape.result_form == "packed" and late[-1].element_size and late[-1].block <= result_elements):
-        rounded = shape.rounded if shape.ending else None
-        ends = arithmetic.summed, shape.result, alpha, rounded, shape.requantises, shape.ending, shape.dropped
-        function = stage(store_rows, Transfer(shape.result_form, shape.channels, *ends))
-        late.append(Step("store", function, shape.result.size, RESULT_COLUMNS))
-    in_place = is_direct and not depth and least > 0 and set(borders) == {"edge"}
-    return early, late, least * is_direct, in_place, packer
+
+def _fetch(shape: Shape, size: int, reader: Pass | None) -> tuple[Step, int]:
+    """`reader` is a pass across source rows. It reads whole units, so tiles are widened, or short rows copied."""
+    staged, depth = shape.arithmetic.staged, shape.arithmetic.depth
+    units = units_for(reader, shape.source_elements) if reader else 0
+    least = units * unit_length(reader) if reader else 0
+    is_short, alpha = least > shape.source_elements, None if shape.alpha == "premultiplied" else shape.alpha
+    is_direct = shape.source_form == "packed" and shape.source == staged and not alpha and not is_short
+    load = None if is_direct else Transfer(shape.source_form, shape.channels, shape.source, staged, alpha)
+    borders = tuple(border or "edge" for _, _, border in shape.rules)
+    function = stage(fetch_rows, Source(staged, load, borders, depth, units if depth else 0))
+    is_in_place = is_direct and least > 0 and not depth and set(borders) == {"edge"}
+    return Step("fetch", function, 0 if is_in_place else size, SOURCE_COLUMNS), 0 if is_short else least
+
+
+def _across_rows(shape: Shape, is_first: bool) -> Step:
+    step, columns = shape.arithmetic.height, WINDOW_COLUMNS if is_first else RESULT_COLUMNS
+    if not step:
+        return Step("choose", stage(across.choose_rows), 0, columns)
+    elements, size = shape.source_elements if is_first else shape.result_elements, step.target.size
+    has_one_limb = step.weights.size * step.weights.limbs == 2
+    if is_first and shape.has_long_windows and elements >= LONG_RUN and step.source == BYTE and has_one_limb:
+        function = stage(streamed.filter_streamed, step)
+        return Step("streamed height", function, size, columns, streamed.GROUP_ROWS, LONG_RUN, streamed.WORK_SIZE)
+    units = units_for(step, elements)
+    return Step(
+        "height", stage(across.filter_height, step, units, columns), size, columns, 1, units * unit_length(step)
+    )
+
+
+def _store(shape: Shape, last: Step) -> list[Step]:
+    """None if the last step can write the result itself."""
+    summed, alpha = shape.arithmetic.summed, None if shape.alpha == "premultiplying" else shape.alpha
+    is_plain = not (alpha or shape.requantises or shape.ending) and summed == shape.result
+    if is_plain and shape.result_form == "packed" and last.element_size and last.block <= shape.result_elements:
+        return []
+    changes = alpha, shape.rounded if shape.ending else None, shape.requantises, shape.ending, shape.dropped
+    function = stage(store_rows, Transfer(shape.result_form, shape.channels, summed, shape.result, *changes))
+    return [Step("store", function, shape.result.size, RESULT_COLUMNS)]
 
 
 def _gather(along: Along, size: int, columns: int) -> Step:
@@ -191,11 +212,11 @@ def _along_rows(shape: Shape, size: int) -> tuple[Step | None, int]:
         return Step(along.strategy, function, step.target.size if step else size, RESULT_COLUMNS, group, block)
 
     if along.strategy == "pick":
-        return made(stage(nearest.pick, size, along.count), nearest.GROUP_ROWS), packer(nearest.pack_picks, size)
+        return made(stage(nearest.pick, size, along.unrolled), nearest.GROUP_ROWS), packer(nearest.pack_picks, size)
     if not step:
         return _gather(along, size, RESULT_COLUMNS) if along.move else None, 0
     if along.strategy == "permuted":
-        function = stage(permuted.filter_permuted, step, along.fetch, channels, along.count)
+        function = stage(permuted.filter_permuted, step, along.fetch, channels, along.unrolled)
         packs = packer(permuted.pack_units, along.fetch, step.weights.limbs, channels)
         return made(function, permuted.group_rows(step), width // 2), packs
     if along.strategy == "permuted floats":
@@ -203,8 +224,9 @@ def _along_rows(shape: Shape, size: int) -> tuple[Step | None, int]:
         packs = packer(permuted_floats.pack_units, along.fetch, step.source.size, channels)
         return made(function, permuted_floats.GROUP_ROWS, width // 4), packs
     if along.strategy == "pixels":
-        return made(stage(across.filter_pixels, step, channels, along.count), across.PIXEL_ROWS), 0
+        return made(stage(across.filter_pixels, step, channels, along.unrolled), across.PIXEL_ROWS), 0
     if along.strategy == "wide":
-        return made(stage(across.filter_wide_pixels, step, along.count)), 0
+        return made(stage(across.filter_wide_pixels, step, along.unrolled)), 0
     function = stage(transposed.filter_transposed, step, channels)
-    return made(function, transposed.group_rows(step, channels), transposed.block_length(step, step.target.size)), 0
+    sizes = transposed.group_rows(step, channels), transposed.block_length(step, step.target.size)
+    return made(function, *sizes)._replace(column_size=transposed.column_size(step, channels)), 0

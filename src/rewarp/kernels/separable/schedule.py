@@ -24,7 +24,7 @@ from rewarp.model.separable import Separable
 from rewarp.targets import Job
 
 _write_record = lang.writer(Resize, before="packer")
-_SIZED_BYTES = lang.offset_of(Resize, "packer")
+_SIZED_BYTES, _TILING = lang.offset_of(Resize, "packer"), lang.offset_of(Resize, "tiling")
 _ADDRESS, _TASKS_AND_SCRATCH = struct.Struct("q"), struct.Struct("2q")
 
 
@@ -56,19 +56,21 @@ class Schedule:
         result_run = (columns if columns < grain or grain * channels >= 64 else grain) * channels
         held = source.size[-1]
         source_run = (min(held, min(columns, grain) * width.taps) if along.move else held) * channels
+        has_long_windows = height.taps >= LEAST_TAPS and height.step <= height.taps < 9 * height.step
         stages = pipeline((
             targets.settings.epoch, arithmetic, along, channels if channels <= 4 else 0, source.element, source_form,
             result.element, result_form, tuple([(axis.filter, axis.placement, axis.border) for axis in axes]), alpha,
             element, requantisation != (1.0, 0.0), ending,
             (source_run if source_run < LONG_RUN else LONG_RUN).bit_length(),
-            (result_run if result_run < LONG_RUN else LONG_RUN).bit_length(), height.taps >= LEAST_TAPS and height.step <= height.taps < 9 * height.step, dropped,
+            (result_run if result_run < LONG_RUN else LONG_RUN).bit_length(), has_long_windows, dropped,
         ))  # fmt: skip
 
-        tables, outputs, scratch = NO_TABLE if len(axes) == 2 else (), source.batch * source.channels, 0
+        tables: tuple[Any, ...] = NO_TABLE if len(axes) == 2 else ()
+        outputs, scratch = source.batch * source.channels, 0
         memory = (columns * channels + 64) * (stages.permute_bytes * (width.taps + 3) + 8) * (stages.permute_bytes > 0)
-        for axis, count, first, constants in zip(axes, result.size, origin, stages.tables):  # noqa: B905
-            tables += (*axis.terms, axis.step, axis.stretch, axis.source, axis.taps, count, first, *constants)
-            table_size, weighing_size = table_bounds(count, axis.taps, constants)
+        for axis, count, first, kind in zip(axes, result.size, origin, stages.tables):  # noqa: B905
+            tables += (*axis.terms, axis.step, axis.stretch, axis.source, axis.taps, count, first, *kind)
+            table_size, weighing_size = table_bounds(count, axis.taps, kind)
             memory, scratch, outputs = memory + table_size, scratch + weighing_size, outputs * count
         reads = (height.step if height.step < height.taps else height.taps) * (width.taps + (step if step < 16 else 16))
         self._work = work = outputs * (
@@ -80,8 +82,8 @@ class Schedule:
         buffer = np.empty(record_size + memory, np.uint8)
         address = arrays.address(buffer)
         _write_record(
-            buffer, 0, *source_place, *result_place, *tables, source.end, source.batch, channels, planes // inner, inner,
-            step, grain, threads or targets.threads_for(work), address + record_size & -64,
+            buffer, 0, *source_place, *result_place, *tables, source.end, source.batch, channels, planes // inner,
+            inner, step, grain, threads or targets.threads_for(work), address + record_size & -64,
             0 if constants is None else arrays.address(constants),
         )  # fmt: skip
         buffer.data[_SIZED_BYTES : record_size - 63] = stages.record
@@ -93,10 +95,8 @@ class Schedule:
     def job(self) -> Job:
         """Its operands are the result and the source."""
         _, record, _, _, _, _, keep = self.preparation
-        return Job(self._driver, record, *_TASKS_AND_SCRATCH.unpack_from(keep[0], _TILING), self._work, 2, keep)
-
-
-_TILING = lang.offset_of(Resize, "tiling")
+        tasks, scratch = _TASKS_AND_SCRATCH.unpack_from(keep[0], _TILING)
+        return Job(self._driver, record, tasks, scratch, self._work, 2, keep)
 
 
 def _is_interleaved(problem: Separable) -> bool:

@@ -27,7 +27,7 @@ _PIXEL_TAPS = 8
 class Along(NamedTuple):
     strategy: Literal["none", "pick", "gather", "permuted", "permuted floats", "pixels", "wide", "transposed"]
     fetch: Any = None  # of a permuting strategy
-    count: int = 0  # taps or pairs if they are few, windows to pick from, or units at a time
+    unrolled: int = 0  # taps or pairs if they are few, windows to pick from, or units at a time
     move: int = 0  # if not 0, windows are first gathered, this many bytes at a time
     is_single: bool = False  # one move covers a window
     spills: bool = False  # and more
@@ -86,8 +86,8 @@ def _choose(
         if channels <= 8 and (taps <= _PIXEL_TAPS or channels > 4 or step > taps):
             return Along("pixels", None, taps if taps <= 4 else 0)
     elif one_pass.weights.type == float32 and may_permute and taps <= _PERMUTED_FLOAT_TAPS:
-        if fetch := permuted_floats.choose_fetch(target.window, one_pass.source.size, channels, step, taps):
-            return Along("permuted floats", fetch)
+        if float_fetch := permuted_floats.choose_fetch(target.window, one_pass.source.size, channels, step, taps):
+            return Along("permuted floats", float_fetch)
     if step > 2 * taps and taps < _MANY_TAPS:
         return Along("transposed", None, 0, *_moves(target.width, pixel_size * taps))
     return Along("transposed")

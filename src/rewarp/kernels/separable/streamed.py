@@ -31,7 +31,7 @@ def filter_streamed(step: Pass, call: Call) -> None:
     bottom = lang.minimum(windows.start(end_output - 1) + windows.taps, job.height.end)
     weights = Array(call.work + MOST_ROWS * _SUMS_SIZE, int64)
     runs = (end - first + (_RUN - 1)) // _RUN
-    length = lang.minimum((end - first + runs - 1) // runs + (width - 1) & -width, end - first)
+    length = lang.maximum(lang.minimum((end - first + runs - 1) // runs + (width - 1) & -width, end - first), width)
 
     def sums(output: Value, block: Value) -> Array:
         return Array(call.work + ((output - call.first_row) * _SUMS_SIZE + 4 * block), sum_type)
@@ -73,7 +73,7 @@ def filter_streamed(step: Pass, call: Call) -> None:
             output.value += 1
 
     for start in lang.loop(first, end, length):
-        left = lang.minimum(start, end - length)
+        left = lang.maximum(lang.minimum(start, end - length), first)
         oldest, newest = Variable(call.first_row), Variable(call.first_row)
         for top in lang.loop(windows.start(call.first_row), bottom, 4):
             for output in advance(newest, end_output, top + 4):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 from rewarp import lang, targets
 from rewarp.kernels.separable.records import Table
 from rewarp.lang import Array, Fields, Value, Variable, float64, int8, int16, int32, int64, pointer, select
 from rewarp.model.arithmetic import Weights
-from rewarp.model.filters import Filter
+from rewarp.model.filters import Filter, Listed
 from rewarp.model.placements import Placement
-from rewarp.model.windows import Rounder, Window, fractional_bits
+from rewarp.model.windows import ListedWindow, Rounder, Window, fractional_bits
 
 LANES = 4
 """Outputs weighed at once. Tables have room for a whole number of such blocks."""
@@ -31,7 +32,8 @@ class Windows:
     """
 
     def __init__(self, table: Any) -> None:
-        self._entries, self._weights = table.entries, table.weights
+        self._entries: Value = table.entries
+        self._weights: Value = table.weights
         self.stride: Value = table.stride
         self.taps: Value = table.taps
 
@@ -60,7 +62,8 @@ class Windows:
     def is_coarse(self) -> Value:
         """Whether all fixed-point weights are whole, positive numbers of 64ths, as at the simplest ratios."""
         used = lang.load(self._entries - HEADER_SIZE + 8, int64)
-        return (used >= 0) & (used & (1 << self.bits - COARSE_BITS) - 1 == 0)
+        finer = used & (1 << self.bits - COARSE_BITS) - 1
+        return (used >= 0) & (finer <= 0)
 
     @property
     def bits(self) -> Value:
@@ -114,13 +117,17 @@ def _weigh(
 ) -> None:
     table, vector = Fields(record, Table), float64.vector(LANES)
     taps, blocks = table.taps, (table.outputs + (LANES - 1)) // LANES
-    centres = placement.centres(*table.terms, table.first)
-    lanes = lang.lane_numbers(LANES, int32)
+    centres = placement.centres(table.terms[0], table.terms[1], table.terms[2], table.first)
+    lanes, is_listed = lang.lane_numbers(LANES, int32), isinstance(filter, Listed)
     largest = Variable(0, vector)
     for block in lang.loop(blocks):
         output = (block * LANES).to(int32) + lanes
-        centre = centres(output.to(float64) + table.first.to(float64))
-        window = Window(filter, border, centre, table.stretch, table.length.to(float64), taps)
+        index = output.to(float64) + table.first.to(float64)
+        window = (
+            ListedWindow(table.terms[2].to(int64).to(pointer), index, taps)
+            if is_listed
+            else Window(filter, border, centres(index), table.stretch, table.length.to(float64), taps)
+        )
         start = lang.clamp(window.start, *int32.limits).to(int32)
         numbered = select(table.is_sparse != 0, output * taps.to(int32), start)
         entries = lang.concatenate([numbered, lang.lift(0, start.type), lang.lift(1, start.type), start])
@@ -133,7 +140,7 @@ def _weigh(
                 unscaled[tap] = weight = window.weight(tap)
                 total.value += weight
                 peak.value = lang.maximum(abs(weight), peak.value)
-            unscaled[taps] = total.value = select(total.value == 0, 1, total.value)
+            unscaled[taps] = total.value = select((total.value == 0) | is_listed, 1, total.value)
             is_real = output < table.outputs.to(int32)
             largest.value = lang.maximum(select(is_real, peak.value / abs(total.value), 0), largest.value)
     if format:
@@ -143,7 +150,7 @@ def _weigh(
         used = Variable(0, int32.vector(LANES))
         for block in lang.loop(blocks):
             _store_weights(format, table, block, Array(scratch + block * (taps + 1) * vector.size, vector), bits, used)
-        lang.store(table.entries - HEADER_SIZE + 8, lang.reduce(Value.__or__, used.value).to(int64))
+        lang.store(table.entries - HEADER_SIZE + 8, lang.reduce(operator.or_, used.value).to(int64))
 
 
 def _store_weights(format: Weights, table: Any, block: Value, unscaled: Array, bits: Value, used: Variable) -> None:

@@ -92,7 +92,8 @@ def _move(
     transfer: Transfer, job: Any, rows: tuple[Value, Value], is_store: bool, span: tuple[Value, Value], change: Change
 ) -> None:
     first, end = span
-    channels, form, scratch_form = transfer.channels, transfer.form, "packed"
+    channels, form = transfer.channels, transfer.form
+    scratch_form: Form = "packed"
     count = lang.lift(channels) if channels else job.channels
     if form == "packed" and not transfer.alpha and transfer.finish != "scale":
         first, end, channels = first * count, end * count, 1
@@ -103,7 +104,7 @@ def _move(
         rows, (transfer.source, transfer.target), (not is_store, is_store), strict=True
     ):
         strides = (place.pixel, place.element) if is_array else (count * element.size, lang.lift(element.size))
-        sides.append(_Row(address, *strides, form if is_array else scratch_form, _bits(element)))  # type: ignore[arg-type]
+        sides.append(_Row(address, strides[0], strides[1], form if is_array else scratch_form, _bits(element)))
     source, target = sides
 
     def block(x: Value, lanes: int) -> None:
