@@ -91,6 +91,15 @@ def _open_spec(spec: Spec) -> tuple[Any, Signature]:
     return spec, (spec.kind, spec.shape, strides, spec.element)
 
 
+def _open_dask(array: Any) -> tuple[Any, Signature]:
+    """Like a `Spec`, it has no data yet."""
+    if any(length != length for length in array.shape):
+        raise ValueError(f"the Dask array has the unknown shape {array.shape}; call its compute_chunk_sizes() first")
+    if KINDS[type(array._meta)] is not _NUMPY:
+        raise TypeError(f"the Dask array has chunks of {type(array._meta).__name__}, but needs NumPy arrays")
+    return _open_spec(Spec(array.shape, array.dtype))
+
+
 def _claim_torch(tensor: Any) -> None:
     if not tensor.is_inference():
         sys.modules["torch"].autograd.graph.increment_version(tensor)  # so that autograd notices the change
@@ -105,6 +114,7 @@ _FOREIGN = Kind(_open_foreign, _numpy_allocator, lambda array: as_numpy(array).c
 _TORCH = Kind(_open_torch, _torch_allocator, lambda tensor: tensor.clone(), _claim_torch)
 _SPEC = Kind(_open_spec, _numpy_allocator, lambda spec: spec, lambda spec: None)
 _PIXELS = Kind(lambda pixels: (pixels.address, pixels.signature), pillow.allocator, np.array, lambda pixels: None)
+DASK = _SPEC._replace(open=_open_dask)
 IMAGE = Kind(lambda image: _open_numpy(pillow.bands(image)), _numpy_allocator, np.array, _claim_image)
 
 
@@ -114,6 +124,8 @@ class _KindsByType(dict[type, Kind]):
             raise TypeError("a masked array would lose its mask; pass array.filled(value)")
         if issubclass(array_type, getattr(sys.modules.get("PIL.Image"), "Image", ())):
             return self.setdefault(array_type, IMAGE)
+        if issubclass(array_type, getattr(sys.modules.get("dask.array"), "Array", ())):
+            return self.setdefault(array_type, DASK)
         is_tensor = issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ()))
         self[array_type] = _TORCH if is_tensor else _NUMPY if issubclass(array_type, np.ndarray) else _FOREIGN
         return self[array_type]

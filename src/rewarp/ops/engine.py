@@ -28,6 +28,8 @@ class Recipe(NamedTuple):
     addresses) for work in several launches. None if there is nothing to do."""
     explain: Callable[[], str]
     memory: int = 0  # bytes of tables that it keeps alive
+    problem: Any = None  # the `Separable` or `Sampling` that it solves, before any prefilter
+    layout: Any = None  # the source's `Layout`, if the problem can be solved in chunks
 
 
 Planner = Callable[..., Recipe]
@@ -142,7 +144,11 @@ def _call(work: Callable[..., None] | None, *operands: Any) -> None:
         work(*operands)
 
 
-def _describe(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Spec:
+def _describe(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Any:
+    if Spec not in map(type, (*inputs, out)):  # so it is a Dask array that has no data yet
+        from rewarp import chunked
+
+        return chunked.run(planner, freeze(options), out, inputs)
     recipe = planner(freeze(options), *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out))
     notes = [array.notes for array in inputs if isinstance(array, Spec) and array.notes] + [recipe.explain()]
     if type(recipe.work) is Program:

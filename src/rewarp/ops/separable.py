@@ -15,16 +15,17 @@ from rewarp.model.arithmetic import choose
 from rewarp.model.filters import Label, Spline
 from rewarp.model.separable import Separable
 from rewarp.ops.engine import Recipe
+from rewarp.ops.layout import Layout
 
 _MOST_TAPS = 1 << 21
 """In one table. A longer axis is done in parts, whose tables are made on each call and dropped."""
 
 
-def recipe(problem: Separable, result: Geometry) -> Recipe:
+def recipe(problem: Separable, result: Geometry, layout: Layout | None = None) -> Recipe:
     for axis in problem.axes:
         if type(axis.filter) is Spline:
-            return _prefiltered(problem, result)
-    return _filtered(problem, result)
+            return Recipe(*_prefiltered(problem, result)[:4], problem, layout)
+    return Recipe(*_filtered(problem, result)[:4], problem, layout)
 
 
 def _filtered(problem: Separable, result: Geometry) -> Recipe:
