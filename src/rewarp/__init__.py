@@ -1,8 +1,12 @@
 """Resize, remap, warp and grid-sample images, feature maps and volumes with generated vector code."""
 
+import importlib
+from typing import Any
+
 from rewarp.arrays import Spec
 from rewarp.model.filters import Cubic, Lanczos, Spline
 from rewarp.model.formats import Quant
+from rewarp.ops.identify import identify
 from rewarp.ops.plan import Plan, plan
 from rewarp.ops.preprocess import Preprocess
 from rewarp.ops.remap import grid_sample, remap, sample
@@ -23,6 +27,7 @@ __all__ = [
     "devices",
     "get_threads",
     "grid_sample",
+    "identify",
     "plan",
     "remap",
     "resize",
@@ -40,3 +45,9 @@ __all__ = [
 def devices() -> list[str]:
     """The values that `device=` accepts on this machine."""
     return ["cpu"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "graph":  # imported on first use, since most programs have no use for it
+        return importlib.import_module("rewarp.graph")
+    raise AttributeError(f"module 'rewarp' has no attribute {name!r}")

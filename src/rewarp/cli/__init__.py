@@ -1,0 +1,11 @@
+"""The command line. It needs the extra `cli`, and for Zarr the extra `dask` too."""
+
+import sys
+
+
+def main() -> None:
+    try:
+        from rewarp.cli.app import app
+    except ModuleNotFoundError as error:
+        sys.exit(f"rewarp: the command line needs {error.name}; pip install 'rewarp[cli]'")
+    app(prog_name="rewarp")

@@ -1,0 +1,130 @@
+"""A matrix as people save or type it: plain text, CSV, JSON, printed by NumPy or MATLAB, OpenCV's files, or `.npy`."""
+
+from __future__ import annotations
+
+import csv
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_SHAPES = {6: (2, 3), 9: (3, 3), 12: (3, 4), 16: (4, 4)}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_OPENCV_DATA = re.compile(r"""data"?:\s*\[([^\]]*)\]|<data>([^<]*)</data>""")
+_BRACKETS = re.compile(r"[\[(]([^\[\]()]*\d[^\[\]()]*)[\])]")
+
+
+def read_matrix(given: str) -> Any:
+    """From the name of a file, or from the numbers themselves."""
+    try:
+        if not os.path.exists(given):
+            if re.search(r"[^-+\d\seE.,;\[\]()]", given):
+                raise ValueError("there is no such file; give one, or the numbers, as in '1 0 20; 0 1 10'")
+            return parse_matrix(given)
+        if given.lower().endswith(".npy"):
+            return np.load(given)
+        return parse_matrix(Path(given).read_text("utf-8-sig", "replace"))
+    except (ValueError, OSError, EOFError) as error:
+        raise ValueError(f"--matrix {given}: {error}") from None
+
+
+def parse_matrix(text: str) -> Any:
+    if "\0" in text:
+        raise ValueError("it is not UTF-8 text; save it as that, or as .npy")
+    text = re.sub(r"(#|%|//).*", "", text.replace("\N{MINUS SIGN}", "-"))
+    if stored := _OPENCV_DATA.findall(text):
+        if len(stored) > 1:
+            raise ValueError(f"it holds {len(stored)} matrices; keep one")
+        return _shaped(_table([" ".join("".join(stored[0]).split())]))
+    return _shaped(_table(_lines(text)))
+
+
+def _lines(text: str) -> list[str]:
+    """One for each row, among titles and empty ones."""
+    text = re.sub(r"np\.\w+\(([^\[\]()]*)\)", r"\1", text)
+    groups = [group for group in _BRACKETS.findall(text) if len(_NUMBER.findall(group)) > 2]
+    if len(groups) > 1:
+        return [" ".join(group.split()) for group in groups]
+    if groups and ";" not in groups[0] and max(len(_NUMBER.findall(line)) for line in groups[0].splitlines()) == 1:
+        return [" ".join(groups[0].split())]  # a flat list, indented
+    if groups:
+        return re.split(r"[;\n]", groups[0])
+    lines = text.strip().splitlines()
+    if len(lines) == 1 and all(len(_NUMBER.findall(row)) > 2 for row in lines[0].strip(";").split(";")):
+        return lines[0].split(";")
+    return text.splitlines()
+
+
+def _table(lines: list[str]) -> list[list[float]]:
+    filled = [line for line in lines if re.match(r"""\W*(\d|["']?\w+["']?\W+\d+\W+\d)""", line)]
+    inner = [line.strip().strip(";,|") for line in filled]
+    delimiter = next((mark for mark in ";\t|" if inner and mark in inner[-1]), None)
+    delimiter = delimiter or (" " if any(re.search(r"""[\d."] +[-+."]*\d""", line) for line in inner[-2:]) else ",")
+    rows = [(number, _cells(line, delimiter)) for number, line in enumerate(lines, 1)]
+    rows = [(number, cells) for number, cells in rows if any(cells)]
+    _check_commas([(number, cell) for number, cells in rows for cell in cells])
+    rows = _without_labels(rows)
+    for number, cells in rows:
+        if wrong := [cell for cell in cells if _number(cell) is None]:
+            raise ValueError(f"line {number} has {wrong[0]!r}, which is no finite number; write it like -1234.5")
+    return [[_number(cell) or 0.0 for cell in cells] for _, cells in rows]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    line = " ".join(line.split()) if delimiter == " " else re.sub(r"\t+", "\t", line)
+    cells = [cell.strip().strip("';,") for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _number(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell.replace(",", ".")) else None
+
+
+def _check_commas(cells: list[tuple[int, str]]) -> None:
+    """A comma within a number is a decimal one, unless it could as well group thousands."""
+    numbers = [(number, cell) for number, cell in cells if _number(cell) is not None]
+    commas = [(number, cell) for number, cell in numbers if "," in cell]
+    could_group = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
+    if commas and (could_group or any("." in cell for _, cell in numbers)):
+        number, cell = commas[0]
+        raise ValueError(f"line {number} has {cell!r}, whose comma is ambiguous; write every number like -1234.5")
+
+
+def _without_labels(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """Drop titles, notes, the names or numbers of columns and rows, and an empty first column."""
+    rows = [row for row in rows if 2 * sum(_number(cell) is not None for cell in row[1]) >= sum(map(bool, row[1]))]
+    rows = [row for row in rows if _number(row[1][0]) is not None or len(row[1]) > 2]
+    while rows and all(_number(cells[0]) is None for _, cells in rows):
+        rows = [(number, cells[1:]) for number, cells in rows]
+    if len(rows) < 3:
+        return rows
+    (number, head), body = rows[0], rows[1:]
+    names = [cell for cell in head if cell]
+    if names not in (_counting(0, len(names)), _counting(1, len(names))):
+        return rows
+    firsts = [cells[0] for _, cells in body]
+    if len(names) == len(body[0][1]) - 1 and firsts in (_counting(0, len(body)), _counting(1, len(body))):
+        return [(number, cells[1:]) for number, cells in body]
+    if names[0] == "0" and (len(body), len(names)) in _SHAPES.values():
+        if len(rows) > len(names):
+            return body
+        raise ValueError(f"line {number} could number the columns; if so delete it, and otherwise write its 0 as 0.0")
+    return rows
+
+
+def _counting(first: int, count: int) -> list[str]:
+    return [str(first + step) for step in range(count)]
+
+
+def _shaped(rows: list[list[float]]) -> Any:
+    lengths = [len(row) for row in rows]
+    if len(rows) == 1 and lengths[0] in _SHAPES:
+        return np.reshape(rows, _SHAPES[lengths[0]])
+    if len(set(lengths)) == 1 and (len(rows), lengths[0]) in _SHAPES.values():
+        return np.array(rows)
+    found = f"its rows have {', '.join(map(str, lengths[:8]))} numbers" if rows else "it has no numbers"
+    raise ValueError(f"{found}, but a matrix is 2x3 or 3x3 (3x4 or 4x4 for volumes); write each row on a line")

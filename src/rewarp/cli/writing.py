@@ -1,0 +1,126 @@
+"""Pictures, written with all that their format can hold, and converted where it cannot."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from rewarp.arrays import pillow
+from rewarp.cli import deep
+from rewarp.cli.reading import Picture
+
+
+class Format(NamedTuple):
+    name: str  # Pillow's
+    modes: tuple[str, ...]
+    has_profile: bool = True
+    has_frames: bool = True
+
+
+_COMMON = ("L", "RGB", "RGBA")
+_JPEG = Format("JPEG", ("L", "RGB", "CMYK"), has_frames=False)
+_PNG = Format("PNG", (*_COMMON, "1", "LA", "P", "I;16"))
+_TIFF = Format("TIFF", (*_COMMON, "1", "LA", "P", "CMYK", "LAB", "I;16", "I", "F"))
+FORMATS = {
+    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), _JPEG),
+    **dict.fromkeys((".png", ".apng"), _PNG),
+    **dict.fromkeys((".tif", ".tiff"), _TIFF),
+    **dict.fromkeys((".pbm", ".pgm", ".ppm", ".pnm"), Format("PPM", ("1", "L", "RGB", "I;16"), False, False)),
+    ".webp": Format("WEBP", ("RGB", "RGBA")),
+    ".avif": Format("AVIF", _COMMON),
+    ".gif": Format("GIF", (*_COMMON, "P"), has_profile=False),
+    ".bmp": Format("BMP", ("1", "L", "P", "RGB"), False, False),
+    ".tga": Format("TGA", (*_COMMON, "LA"), False, False),
+    ".jp2": Format("JPEG2000", (*_COMMON, "LA", "I;16"), False, False),
+}
+
+
+def write_picture(picture: Picture, path: Path, quality: int) -> None:
+    format, frames = FORMATS[path.suffix.lower()], picture.frames
+    if len(frames) > 1 and not format.has_frames:
+        raise ValueError(
+            f"it is an animation or has pages ({len(frames)} frames), which {format.name} cannot hold; "
+            "write .gif, .png, .webp or .tif"
+        )
+    if _is_deep(frames[0]) and format in (_PNG, _TIFF):
+        if len(frames) > 1:
+            raise ValueError(f"it has {len(frames)} frames of 16-bit colour, which only .npy can hold")
+        with path.open("wb") as file:
+            if format is _PNG:
+                deep.write_png(file, frames[0], picture.profile, picture.exif)
+            else:
+                deep.write_tiff(file, frames[0], picture.profile)
+        return
+    (first, profile), *others = (_fitted(frame, picture.profile, format) for frame in frames)
+    options: dict[str, Any] = {"icc_profile": profile, "exif": picture.exif}
+    if picture.dpi and min(picture.dpi) > 0:
+        options["dpi"] = picture.dpi
+    if format.name in ("JPEG", "WEBP", "AVIF"):
+        options["quality"] = quality
+    if others:
+        options |= {"save_all": True, "append_images": [frame for frame, _ in others]}
+        options["duration"] = list(picture.durations)
+        if format.name == "GIF":  # each frame is whole, so none may show through the next
+            options["disposal"] = 2
+        if picture.loop is not None or format.name != "GIF":
+            options["loop"] = 1 if picture.loop is None else picture.loop
+    first.save(path, format.name, **options)
+
+
+def _is_deep(frame: Any) -> bool:
+    return isinstance(frame, np.ndarray) and frame.ndim == 3 and frame.dtype.name == "uint16"
+
+
+def as_frame(array: Any) -> Any:
+    """An array that no picture gave, as one that can be written."""
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    is_grey = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16", "int32", "float32")
+    if not is_grey and not (array.shape[2:] in ((2,), (3,), (4,)) and array.dtype.name in ("uint8", "uint16")):
+        raise ValueError(f"no picture holds {array.dtype} of shape {array.shape}; write .npy or .zarr, or set --dtype")
+    return array if _is_deep(array) else Image.fromarray(np.asarray(array))
+
+
+def _fitted(frame: Any, profile: bytes | None, format: Format) -> tuple[Any, bytes | None]:
+    """The frame in a mode that the format has, and the profile that then describes it."""
+    if isinstance(frame, np.ndarray) or frame.mode.startswith("I;16"):
+        values = np.asarray(frame, np.uint16)
+        is_held = values.ndim == 2 and "I;16" in format.modes
+        frame = Image.fromarray(values if is_held else ((values + np.uint32(128)) // 257).astype(np.uint8))
+    if frame.mode in ("I", "F") and frame.mode not in format.modes:
+        raise ValueError(f"it has 32-bit pixels, which {format.name} cannot hold; write .tif or .npy")
+    loses_transparency = frame.mode == "P" and frame.has_transparency_data and format.name not in ("PNG", "GIF")
+    if frame.mode not in format.modes or loses_transparency or (profile and not format.has_profile):
+        frame = frame if frame.mode == "1" and "1" in format.modes else pillow.expanded(frame)
+    mode = _nearest_mode(frame.mode, format.modes)
+    changes_space = _space(mode) != _space(frame.mode)
+    if profile and (changes_space or not format.has_profile) and frame.mode not in ("1", "I;16"):
+        frame, profile = _to_srgb(frame, profile), None
+    if frame.mode in ("LA", "RGBA") and mode[-1] != "A":
+        frame = Image.alpha_composite(Image.new("RGBA", frame.size, "white"), frame.convert("RGBA"))
+    return frame if frame.mode == mode else frame.convert(mode), profile
+
+
+def _space(mode: str) -> str:
+    return "L" if mode in ("1", "L", "LA", "I;16") else "RGB" if mode in ("P", "RGB", "RGBA") else mode
+
+
+def _nearest_mode(mode: str, modes: tuple[str, ...]) -> str:
+    choices = {"LA": ("RGBA", "L")}.get(mode, ())
+    return next(choice for choice in (mode, *choices, "RGB") if choice in modes)
+
+
+def _to_srgb(frame: Any, profile: bytes) -> Any:
+    from PIL import ImageCms
+
+    colour = frame.convert(frame.mode[:-1]) if frame.mode in ("LA", "RGBA") else frame
+    converted: Any = ImageCms.profileToProfile(
+        colour, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+    )
+    converted.info.clear()
+    if colour is not frame:
+        converted.putalpha(frame.getchannel("A"))
+    return converted
