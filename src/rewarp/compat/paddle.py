@@ -119,8 +119,12 @@ class _Resize(NamedTuple):
     def recipe(
         self, x: Geometry, layout: Layout, size: tuple[int, ...], scales: Sequence[float], out: Geometry | None
     ) -> Recipe:
-        """With `scales`, their reciprocals are the steps."""
-        filter, is_copy = self.filter, size == layout.grid(x).size
+        element = arguments.result_element(x.element, None, [self.filter])
+        return _resizing.recipe(x, layout, size, element, out, self.rule(layout.grid(x).size, size, scales), Truncate())
+
+    def rule(self, lengths: tuple[int, ...], size: tuple[int, ...], scales: Sequence[float]) -> Callable[..., Axis]:
+        """What makes each axis. With `scales`, their reciprocals are the steps."""
+        filter, is_copy = self.filter, size == lengths
 
         def axis(number: int, length: int, count: int) -> Axis:
             request = Request(filter, length, count, None, None, self.antialias, "centers", None)
@@ -143,8 +147,7 @@ class _Resize(NamedTuple):
             shift = 0.5 * self.centred
             return _resizing.axis(filter, Single(shift), length, count, step, -shift, "edge")
 
-        element = arguments.result_element(x.element, None, [filter])
-        return _resizing.recipe(x, layout, size, element, out, axis, Truncate())
+        return axis
 
 
 def _lengths(name: str, given: Any, rank: int) -> tuple[int, ...]:
@@ -165,22 +168,37 @@ def _scales(name: str, given: Any, rank: int) -> list[float]:
 
 
 def _plan_operator(given: Any, x: Geometry, out: Geometry | None) -> Recipe:
-    mode, is_v2, (size_tensor, out_size, scale_tensor, scale, attributes), letters, *options = given
+    mode, is_v2, sources, letters, *options = given
     resize = _Resize.of(mode, *options)
     layout = layout_of(x, arguments.choice("data_layout", letters, ("NCHW", "NHWC")), 2)
+    return resize.recipe(x, layout, *_size(resize, is_v2, sources, layout.grid(x).size, single), out)
+
+
+def operator_axes(mode: str, is_v2: bool, sources: Any, lengths: tuple[int, ...], *options: Any) -> list[Axis]:
+    """The height and width of an operator in a model, whose scales are as precise as the model stores them."""
+    resize = _Resize.of(mode, *options)
+    size, scales = _size(resize, is_v2, sources, lengths, float)
+    return list(map(resize.rule(lengths, size, scales), range(2), lengths, size))
+
+
+def _size(
+    resize: _Resize, is_v2: bool, sources: Any, lengths: tuple[int, ...], stored: Callable[[float], float]
+) -> tuple[tuple[int, ...], Sequence[float]]:
+    """The size that the first of its sources gives, and any scales that set the steps."""
+    size_tensor, out_size, scale_tensor, scale, attributes = sources
     if size_tensor:
-        return resize.recipe(x, layout, _lengths("size_tensor", size_tensor, 2), (), out)
+        return _lengths("size_tensor", size_tensor, 2), ()
 
     name, scale = ("scale", scale) if scale_tensor is None else ("scale_tensor", scale_tensor)
     if not is_v2 and scale not in (None, ()):
         scale = arguments.number(name, scale[0] if type(scale) is tuple and len(scale) == 1 else scale)
         scale = scale if scale > 0 else None
-    scales = [] if scale in (None, ()) else list(map(single, _scales(name, scale, 2)))
+    scales = [] if scale in (None, ()) else list(map(stored, _scales(name, scale, 2)))
     if out_size is not None:
         size = _lengths("out_size", out_size, 2)
     else:
-        size = resize.scaled(layout.grid(x).size, scales) if scales else _lengths("(out_h, out_w)", attributes, 2)
-    return resize.recipe(x, layout, size, scales if is_v2 or resize.version == 3 else (), out)
+        size = resize.scaled(lengths, scales) if scales else _lengths("(out_h, out_w)", attributes, 2)
+    return size, scales if is_v2 or resize.version == 3 else ()
 
 
 def _plan_interpolate(given: Any, x: Geometry, out: Geometry | None) -> Recipe:

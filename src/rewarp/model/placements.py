@@ -78,12 +78,14 @@ class Single(Placement):
     rounds_once: bool = False  # float64 up to the position, which alone is rounded to float32
     fractions: int = 0  # if not 0, the fraction is rounded to this many parts of a pixel
     snap: Callable[[Value], Value] | None = None  # how a nearest filter picks its pixel, such as `lang.floor`
+    divides: bool = False  # the product is divided by the divisor before the origin is added
 
     def centres(self, step: Value, origin: Value, divisor: Value, first: Value) -> Centres:
         type = float64 if self.rounds_once else float32
 
         def centre(index: Value) -> Value:
-            position = ((index.to(type) + self.shift) * step.to(type) + origin.to(type)).to(float32)
+            product = (index.to(type) + self.shift) * step.to(type)
+            position = ((product / divisor.to(type) if self.divides else product) + origin.to(type)).to(float32)
             if self.snap:
                 return self.snap(position).to(float64) + 0.5
             whole = lang.floor(position)

@@ -1,0 +1,76 @@
+"""A model's graph, in the one form that converters, fusion rules and the partitioner read."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Tensor(NamedTuple):
+    """What is known of a value before the model runs."""
+
+    dtype: str  # such as "float32"
+    shape: tuple[int | None, ...] | None = None  # None for an unknown length, or an unknown rank
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One use of an operator. Values go by name, and an input that was left out is None."""
+
+    op_type: str
+    name: str
+    inputs: tuple[str | None, ...]
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    version: int = 0  # of the framework's operator set
+    is_pure: bool = True  # whether its results depend on its inputs alone, so that running it twice does no harm
+    original: Any = None  # the framework's own object
+
+    def input(self, place: int) -> str | None:
+        return self.inputs[place] if place < len(self.inputs) else None
+
+    def __str__(self) -> str:
+        return f"{self.op_type} {self.name!r}"
+
+
+class Graph:
+    """Nodes in an order in which they can run.
+
+    `tensors` has only the values that can pass between the host and rewarp as arrays. `constants` gives a function
+    that reads each, since most are weights that only the host needs.
+    """
+
+    def __init__(
+        self,
+        framework: str,
+        nodes: Sequence[Node],
+        outputs: Sequence[str],
+        tensors: Mapping[str, Tensor],
+        constants: Mapping[str, Callable[[], Any]],
+    ) -> None:
+        self.framework, self.nodes, self.outputs = framework, nodes, outputs
+        self.tensors, self.constants = tensors, constants
+        self.producers = {name: node for node in nodes for name in node.outputs}
+        self.consumers: dict[str, list[Node]] = collections.defaultdict(list)
+        for node in nodes:
+            for name in dict.fromkeys(filter(None, node.inputs)):
+                self.consumers[name].append(node)
+
+    def tensor(self, name: str | None) -> Tensor:
+        if name is None or name not in self.tensors:
+            raise Declined(f"{name!r} is not known to be a tensor of plain numbers")
+        return self.tensors[name]
+
+    def constant(self, name: str | None) -> Any:
+        """The value as an ndarray, or None if it is not a constant."""
+        return self.constants[name]() if name and name in self.constants else None
+
+    def only_consumer(self, name: str) -> Node | None:
+        """The node that reads a value, if nothing else sees it."""
+        return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
+
+
+class Declined(Exception):
+    """A converter raises this, with its reason, to leave a node to the host."""

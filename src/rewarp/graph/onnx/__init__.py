@@ -1,0 +1,1 @@
+"""ONNX models, with onnxruntime as their host."""

@@ -1,0 +1,1 @@
+"""Paddle inference models, with Paddle as their host."""

@@ -1,0 +1,1 @@
+"""The `torch.compile` backend, with Inductor as its host."""
