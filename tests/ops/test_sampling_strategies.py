@@ -5,6 +5,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rewarp as rw
+from rewarp import arrays, targets
+from rewarp.kernels import sampling as sampler
+from rewarp.model.filters import FILTERS
+from rewarp.model.positions import AFFINE
+from rewarp.model.sampling import Sampling
+from rewarp.ops.layout import parse_layout
 from tests import reference
 from tests.support.accuracy import assert_accurate
 from tests.support.draw import noise, scattered_positions
@@ -86,3 +92,25 @@ def test_matrices_of_any_scale(rng):
     x, matrix = noise(rng, (30, 40)), np.array([[0.9, 0.2, 1], [-0.1, 1.1, 2], [0.001, 0.002, 1]])
     for scale in (2.0**-400, -(2.0**-20), 2.0**400):
         assert_accurate(rw.warp(x, matrix * scale), reference.warp(x, matrix), x)
+
+
+@pytest.mark.parametrize("border", ["constant", "edge", "reflect"])
+@pytest.mark.parametrize("method", ["linear", "cubic"])
+def test_windows_give_their_part_of_the_whole(rng, method, border):
+    x, matrix = noise(rng, (120, 200, 3)), np.array([[1.02, 0.1, -3], [-0.05, 0.97, 6]])
+    whole = rw.warp(x, matrix, inverse=True, method=method, border=border)
+    held, part = x[50:, 90:].copy(), np.zeros((47, 89, 3), np.uint8)
+    source, result = (parse_layout("HWC").grid(arrays.inspect(array)) for array in (held, part))
+    matrices = source._replace(batch=1, channels=1)
+    options = FILTERS[method], (border,) * 2, (0,)
+    problem = Sampling(source, result, AFFINE, (matrices,), *options, (120, 200), (50, 90), (73, 111), (0, 0))
+    targets.launch(sampler.job(problem), part, held, matrix)
+    assert_array_equal(part, whole[73:, 111:])
+
+
+@pytest.mark.parametrize("border", ["constant", "edge", "symmetric", "wrap"])
+def test_an_axis_too_long_for_biased_positions(rng, border):
+    x = noise(rng, (3, 140_000))
+    matrix = [[-4100.3, 0.5, 290_000], [0.01, 0.5, -1]]
+    actual, exact = (library.warp(x, matrix, (9, 100), inverse=True, border=border) for library in (rw, reference))
+    assert_accurate(actual, exact, x)

@@ -138,6 +138,11 @@ class Variants:
             self.weights,
             problem.transparent,
         )
+        # A window that slides is never on the border, and a single tap outside a constant one is blank.
+        axes = zip(locator.slides, locator.borders, strict=True)
+        has_border = self.excess or not all(
+            slides or (blender.taps, border) == (1, "constant") for slides, border in axes
+        )
         result, size = problem.result, problem.result.element.size
         is_opposite = (result.channel_stride if self.is_planar else result.strides[-1]) == size and result.channels >= 4
         if is_opposite and size in TRANSPOSED_SIZES:
@@ -150,7 +155,7 @@ class Variants:
             (_weigher(locator, blender, 0), _weigher(locator, blender, 1), _weigher(locator, blender, 2)),
             targets.compiled(body, taps.PARAMETERS, blender),
             targets.compiled(body, taps.PARAMETERS, patch_blender),
-            targets.compiled(mend.mend, mend.PARAMETERS, mender),
+            targets.compiled(mend.mend, mend.PARAMETERS, mender) if has_border else 0,
             targets.compiled(transfer.transfer, transfer.PARAMETERS, blender.result.size),
             deliver,
         )

@@ -53,7 +53,7 @@ class Stages(NamedTuple):
     weigh: tuple[Address, Address, Address]  # for each axis; 0 if there is nothing to do
     blend: Address
     blend_patches: Address
-    mend: Address
+    mend: Address  # 0 if no pixel can be on the border
     fill: Address
     transfer: Address  # from a buffer to the result
 
