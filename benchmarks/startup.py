@@ -1,8 +1,10 @@
 """Start-up time. Run as a program, it prints one fresh process's figures."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
@@ -11,8 +13,11 @@ LIMITS = {"import and first resize": 0.4, "further kernel: cubic float32 resize"
 
 
 def measure_startup(rounds: int) -> dict[str, float]:
-    """The best of several fresh processes, in seconds beyond importing NumPy."""
-    runs = [json.loads(subprocess.check_output([sys.executable, "-m", __name__])) for _ in range(rounds)]
+    """The best of several fresh processes, in seconds beyond importing NumPy. Bytecode is cached, as pip leaves it."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-m", __name__]
+        runs = [json.loads(subprocess.check_output(command, env=environment)) for _ in range(rounds + 1)]
     return dict(zip(LIMITS, np.min(runs, axis=0).tolist(), strict=True))
 
 
