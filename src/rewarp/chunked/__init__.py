@@ -23,6 +23,8 @@ def run(planner: engine.Planner, options: tuple[Any, ...], out: Any, inputs: tup
     """Like `engine.run`."""
     if out is not None:
         raise TypeError("out cannot be combined with Dask arrays, whose result is lazy; call its store(out) instead")
+    if isinstance(inputs[0], arrays.pillow.Pixels):
+        raise TypeError("x is a Pillow image, which cannot be lazy as the positions are; pass numpy.asarray(x)")
     inputs = tuple(one if isinstance(one, dask.array.Array) else arrays.kinds.as_numpy(one) for one in inputs)
     geometries = list(map(arrays.inspect, inputs))
     recipe = planner(options, *geometries, None)

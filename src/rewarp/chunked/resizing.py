@@ -78,7 +78,11 @@ def _one_pass(problem: Separable, order: list[int], place: int, layout: Layout, 
     )
     arithmetic = choose(problem)
     step = _pass(arithmetic, place)
-    alone: dict[str, Any] = dict.fromkeys(_PASSES) | {_PASSES[place]: step, "staged": step.source, "summed": step.target}
+    alone: dict[str, Any] = dict.fromkeys(_PASSES) | {
+        _PASSES[place]: step,
+        "staged": step.source,
+        "summed": step.target,
+    }
     # A spline's pass reads coefficients, of a type that its prefilter chooses.
     target, given = step.target, None if _has(problem, Spline) else _fields(replace(arithmetic, **alone))
     problem = problem._replace(axes=axes, source=source, arithmetic=given)

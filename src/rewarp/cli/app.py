@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
+from PIL import Image, ImageColor
 from typer import Argument, Option
 
 import rewarp
@@ -162,7 +163,8 @@ def remap(
         rank = len(maps) if len(maps) > 1 else 3 if maps[0].shape[-1:] == (3,) else 2
 
         def operation(x: Any, whole: Shape, **options: Any) -> Any:
-            return rewarp.remap(x, maps if len(maps) > 1 else maps[0], relative=relative, **options)
+            given = tuple(map(np.asarray, maps)) if isinstance(x, Image.Image) else maps
+            return rewarp.remap(x, given if len(given) > 1 else given[0], relative=relative, **options)
 
         options = _given(method, border, fill, antialias, alpha, layout, dtype)
         is_lazy = not all(isinstance(one, np.ndarray) for one in maps)
@@ -203,7 +205,7 @@ def _usage() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OSError, MemoryError) as error:
-        batch.report(str(error))
+        batch.report(str(error) if isinstance(error, OSError) else batch.reason(error))
         raise typer.Exit(2) from None
 
 
@@ -218,11 +220,19 @@ def _given(
 ) -> dict[str, Any]:
     """The library's options, less those that are left to its defaults."""
     method = re.sub("^(bi|tri)(?=linear|cubic)", "", method.lower())
-    if fill is not None and re.fullmatch(r"(nan|[-+\d.eE, ])+", fill):
-        fill = [float(part) for part in re.split("[, ]+", fill.strip())]
-    options = {"method": method, "border": border, "fill": fill, "antialias": antialias, "alpha": alpha}
+    options = {"method": method, "border": border, "fill": fill and _fill(fill), "antialias": antialias, "alpha": alpha}
     options |= {"layout": layout, "dtype": dtype, **others}
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _fill(typed: str) -> str | list[float]:
+    """A colour stays a name, since its numbers depend on each picture's mode."""
+    with contextlib.suppress(ValueError):
+        return [float(part) for part in re.split("[, ]+", typed.strip())]
+    with contextlib.suppress(ValueError):
+        ImageColor.getrgb(typed)
+        return typed
+    raise ValueError(f"--fill is {typed!r}; use numbers such as 0 or 255,128,0, or a colour such as white or '#ff8000'")
 
 
 def _open_map(path: Path) -> Any:

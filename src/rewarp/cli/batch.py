@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -99,8 +100,8 @@ class Publisher:
             return
         if _identity(target) in self._written:
             raise ValueError(f"another source has just been written to {target}; rename one of the two")
-        if target.is_dir() and not stores.is_zarr(target):
-            raise ValueError(f"{target} is a folder, which is never replaced")
+        if target.is_dir() and not stores.is_zarr_array(target):
+            raise ValueError(f"{target} is a folder or a Zarr group, which is never replaced")
         if not self._overwrite:
             raise ValueError(f"{target} exists; --overwrite replaces it")
 
@@ -141,7 +142,9 @@ def run(pairs: list[Pair], edit: Callable[[Path, Path], None], overwrite: bool, 
 
 
 def reason(error: BaseException) -> str:
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    """With the library's arguments spelled as options."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return re.sub(r"\b(layout|like|border|method|align)='([\w-]+)'", r"--\1 \2", text)
 
 
 def report(message: str) -> None:

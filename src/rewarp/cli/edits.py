@@ -56,6 +56,7 @@ class Edit:
 
     def check(self) -> None:
         """Raise once, before any file is read, for the options that no image could take."""
+        arrays.element_of(self.options.get("dtype", "uint8"))
         layout = self.options.get("layout") or ("DHWC" if self.rank == 3 else "HWC")
         options = {name: value for name, value in self.options.items() if name not in ("fill", "dtype")}
         probe = rewarp.Spec([0 if letter in "Cc" else 8 for letter in layout], "uint8")
@@ -85,6 +86,7 @@ class Edit:
             if options.get("like") and not options["like"].startswith("pillow"):
                 options["alpha"] = self.options.get("alpha", False)  # those libraries treat it as any other channel
             result = self.operation(frame, size, **options)
+            result = result if isinstance(result, Image.Image) else np.asarray(result)
             frames.append(
                 np.asarray(result) if is_array else as_frame(result) if type(result) is np.ndarray else result
             )

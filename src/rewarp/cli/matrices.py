@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import os
 import re
 from pathlib import Path
@@ -13,7 +14,8 @@ import numpy as np
 _SHAPES = {6: (2, 3), 9: (3, 3), 12: (3, 4), 16: (4, 4)}
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _OPENCV_DATA = re.compile(r"""data"?:\s*\[([^\]]*)\]|<data>([^<]*)</data>""")
-_BRACKETS = re.compile(r"[\[(]([^\[\]()]*\d[^\[\]()]*)[\])]")
+_BRACKETS = re.compile(r"[\[(]([^\[\]()]*)[\])]")
+_MISSING = re.compile(r"[-+]?(nan?|inf|infinity|null|none|n/a|#.*)|", re.IGNORECASE)
 
 
 def read_matrix(given: str) -> Any:
@@ -33,7 +35,8 @@ def read_matrix(given: str) -> Any:
 def parse_matrix(text: str) -> Any:
     if "\0" in text:
         raise ValueError("it is not UTF-8 text; save it as that, or as .npy")
-    text = re.sub(r"(#|%|//).*", "", text.replace("\N{MINUS SIGN}", "-"))
+    # Comments go, but not a spreadsheet's #N/A or percentages, which must be reported.
+    text = re.sub(r"(#(?![A-Z]+[/!?])|(?<!\d)%|//).*", "", text.replace("\N{MINUS SIGN}", "-"))
     if stored := _OPENCV_DATA.findall(text):
         if len(stored) > 1:
             raise ValueError(f"it holds {len(stored)} matrices; keep one")
@@ -44,7 +47,7 @@ def parse_matrix(text: str) -> Any:
 def _lines(text: str) -> list[str]:
     """One for each row, among titles and empty ones."""
     text = re.sub(r"np\.\w+\(([^\[\]()]*)\)", r"\1", text)
-    groups = [group for group in _BRACKETS.findall(text) if len(_NUMBER.findall(group)) > 2]
+    groups = [group for group in _BRACKETS.findall(text) if _is_row(group)]
     if len(groups) > 1:
         return [" ".join(group.split()) for group in groups]
     if groups and ";" not in groups[0] and max(len(_NUMBER.findall(line)) for line in groups[0].splitlines()) == 1:
@@ -55,6 +58,12 @@ def _lines(text: str) -> list[str]:
     if len(lines) == 1 and all(len(_NUMBER.findall(row)) > 2 for row in lines[0].strip(";").split(";")):
         return lines[0].split(";")
     return text.splitlines()
+
+
+def _is_row(bracketed: str) -> bool:
+    """A row with a fault in it counts too: without it, a 3x3 matrix would pass for a 2x3 one."""
+    cells = re.split(r"[\s,;]+", bracketed.strip())
+    return len(cells) > 2 and "x" not in cells and not _is_text([cell.strip("\"'") for cell in cells])
 
 
 def _table(lines: list[str]) -> list[list[float]]:
@@ -96,10 +105,13 @@ def _check_commas(cells: list[tuple[int, str]]) -> None:
 
 def _without_labels(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
     """Drop titles, notes, the names or numbers of columns and rows, and an empty first column."""
-    rows = [row for row in rows if 2 * sum(_number(cell) is not None for cell in row[1]) >= sum(map(bool, row[1]))]
-    rows = [row for row in rows if _number(row[1][0]) is not None or len(row[1]) > 2]
+    rows = list(itertools.dropwhile(lambda row: _is_text(row[1]), rows))
+    while len(rows) > 1 and _is_text(rows[-1][1]) and len(rows[-1][1]) != len(rows[0][1]):
+        rows.pop()
     while rows and all(_number(cells[0]) is None for _, cells in rows):
-        rows = [(number, cells[1:]) for number, cells in rows]
+        rows = [(number, cells[1:]) for number, cells in rows if len(cells) > 1]
+    while rows and all(_is_text(cells[-1:]) for _, cells in rows):
+        rows = [(number, cells[:-1]) for number, cells in rows if len(cells) > 1]
     if len(rows) < 3:
         return rows
     (number, head), body = rows[0], rows[1:]
@@ -114,6 +126,12 @@ def _without_labels(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[s
             return body
         raise ValueError(f"line {number} could number the columns; if so delete it, and otherwise write its 0 as 0.0")
     return rows
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Whether it is mostly words. Those that stand for a missing number are not."""
+    words = sum(_number(cell) is None and not _MISSING.fullmatch(cell) for cell in cells)
+    return words > 0 and 2 * words >= sum(map(bool, cells))
 
 
 def _counting(first: int, count: int) -> list[str]:

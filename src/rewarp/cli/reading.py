@@ -113,6 +113,7 @@ def _exif(image: Any) -> bytes:
     exif = image.getexif()
     for tag in (ExifTags.Base.Orientation, ExifTags.Base.ImageWidth, ExifTags.Base.ImageLength):
         exif.pop(tag, None)
-    for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight):
-        exif.get_ifd(ExifTags.IFD.Exif).pop(tag, None)
+    if ExifTags.IFD.Exif in exif:
+        for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight):
+            exif.get_ifd(ExifTags.IFD.Exif).pop(tag, None)
     return exif.tobytes() if exif else b""

@@ -15,6 +15,11 @@ def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
 
 
+def is_zarr_array(path: Path) -> bool:
+    zarr = _dask_and_zarr()[1] if is_zarr(path) else None
+    return zarr is not None and isinstance(zarr.open(path, mode="r"), zarr.Array)
+
+
 def is_store(path: Path) -> bool:
     return path.suffix.lower() == ".npy" or is_zarr(path)
 
