@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.work import Array, Contender, Row, Settings, Work
 
 OURS = "rewarp"
-TURN = 0.006  # Seconds for which a contender repeats its call in a round.
+FLOOR_TURN = 0.003  # Seconds for which the memory floor is timed in a round.
 PATIENCE = 0.25  # Seconds. A peer whose call takes longer is timed at most twice.
 OUTPACED = 3  # A peer this many times slower than the best one sits out too, after a second call.
 CHECKED = 1_000_003  # About how many elements of a large result are compared.
@@ -136,8 +136,8 @@ def measure(row: Row, settings: Settings) -> Timing:
                 if name == OURS or worth_another_turn(times[name], min(min(times[peer]) for peer in work.peers)):
                     if settings.threads > 1:
                         settle()
-                    times[name].append(take_turn(call, TURN if work.repeatable else 0))
-            floor = min(floor, *(take_turn(stream, TURN / 2) for stream in streams))
+                    times[name].append(take_turn(call, work.turn if work.repeatable else 0))
+            floor = min(floor, *(take_turn(stream, FLOOR_TURN) for stream in streams))
     finally:
         gc.enable()
 

@@ -32,6 +32,8 @@ COMPARISONS = [
     ("drop-in", "torch", "torch", 2),
     ("drop-in", "pillow", "pillow", 6),
     ("drop-in", "scipy", "scipy", 10),
+    ("graph", "^node", None, 2.5),
+    ("graph", "^resampling model", None, 1.4),
 ]
 
 
@@ -60,6 +62,8 @@ class Result:
         ratio = self.ratio()
         if self.timing.errors or ratio is None:
             return "FAILED"
+        if self.family == "graph":
+            return "ok" if ratio >= (1.4 if self.name.startswith("resampling model") else 0.97) else "MISS"
         if self.timing.tiny or self.family == "drop-in":  # These only have to keep up.
             return "ok" if ratio >= targets.tiny else "MISS"
         return "ok" if ratio >= targets.row or (self.near_floor and targets is TARGETS) else "MISS"

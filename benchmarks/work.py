@@ -48,6 +48,7 @@ class Work:
     repeatable: bool = True  # Otherwise each call does new work, and there is one call a round.
     results: int = 1  # How many results like the checked one a call makes.
     tiny: bool = False
+    turn: float = 0.006  # Seconds for which a contender repeats its call in a round.
 
 
 class Row(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchmarks.families import dropin, fused, grid, resize, volumes, warp
+from benchmarks.families import dropin, fused, graph, grid, resize, volumes, warp
 from benchmarks.work import Row
 
 FAMILIES: dict[str, Sequence[Row]] = {
@@ -13,4 +13,5 @@ FAMILIES: dict[str, Sequence[Row]] = {
     "volumes": volumes.ROWS,
     "fused": fused.ROWS,
     "drop-in": dropin.ROWS,
+    "graph": graph.ROWS,
 }

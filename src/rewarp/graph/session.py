@@ -81,7 +81,7 @@ class Session:
             input_feed = self._checked(input_feed)
             chosen = self._choose(input_feed)
         self._plan = plan = self._plan_for(chosen)
-        return plan.run(outputs, input_feed)
+        return plan.run(outputs, input_feed if type(input_feed) is dict else dict(input_feed))
 
     def _outputs(self, names: Sequence[str]) -> list[str]:
         if isinstance(names, str | Mapping):

@@ -1,4 +1,4 @@
-"""The converters for ONNX's operators. Savings were measured against onnxruntime's CPU kernels."""
+"""The converters for ONNX's operators."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from rewarp.arrays import Geometry
 from rewarp.graph import neighbours
 from rewarp.graph.neighbours import ArgMax, Convert, Transpose
 from rewarp.graph.nodes import Declined, Graph, Node
+from rewarp.graph.onnx import savings
 from rewarp.graph.onnx.resize import CROP, Rules, given_axes
 from rewarp.graph.operations import Call, Operation
 from rewarp.graph.registry import register
@@ -45,7 +46,7 @@ def _resize(node: Node, graph: Graph) -> Operation:
     dtype = graph.tensor(x).dtype if rules.filter == NEAREST else _type_of(graph, x, formats.NUMBERS)
     sizes = (node.input(1), None) if node.version < 11 else (node.input(2), node.input(3))
     rounding = Truncate() if rules.filter == LINEAR and not rules.antialias else None
-    saving = 10.0 if isinstance(rules.filter, Cubic) else 1.0 if rules.filter == LINEAR else 0.2
+    saving = savings.resize(node, graph, rules)
     if rules.mode == CROP:
         crop = functools.partial(rules.crop, resize=Resize((), saving, dtype, given_axes, rounding))
         return Call((x, node.input(1), *sizes), saving, crop)
@@ -63,14 +64,14 @@ def _grid_sample(node: Node, graph: Graph) -> Operation:
     dtype = graph.tensor(node.input(0)).dtype if filter == NEAREST else _type_of(graph, node.input(0), _FLOATS)
     _type_of(graph, node.input(1), _FLOATS)
     adjustments = (Unnormalise(aligns), Snap(lang.rint)) if filter == NEAREST else ()
-    saving = 10.0 if isinstance(filter, Cubic) else 1.5 if filter == LINEAR else 0.5
+    saving = savings.GRID_SAMPLE[type(filter)]
     return GridSample(node.inputs, saving, dtype, filter, border, aligns, adjustments)
 
 
 @register("onnx", "AffineGrid")
 def _affine_grid(node: Node, graph: Graph) -> Operation:
     _type_of(graph, node.input(0), _FLOATS)
-    return AffineGrid(node.inputs, 1.0, bool(node.attributes.get("align_corners")), lone=1.0)
+    return AffineGrid(node.inputs, savings.AFFINE_GRID, bool(node.attributes.get("align_corners")), lone=1.0)
 
 
 @register("onnx", "RoiAlign")
@@ -84,7 +85,7 @@ def _roi_align(node: Node, graph: Graph) -> Operation:
     size = attribute("output_height", 1), attribute("output_width", 1)
     if min(size) < 1 or regions.samples < 0:
         raise Declined("the output's size must be positive, and sampling_ratio at least 0")
-    return Call(node.inputs, 3.0 if mode == "avg" else 0.0, functools.partial(_pool, regions, size))
+    return Call(node.inputs, savings.ROI_ALIGN[mode], functools.partial(_pool, regions, size))
 
 
 def _pool(regions: Boxes, size: tuple[int, int], x: Any, corners: Any, images: Any, *, device: str) -> Any:

@@ -131,10 +131,11 @@ class OnnxHost:
         if part:  # its threads would otherwise spin on after its run, on the cores that the next step needs
             options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            runner: Runner = _session(self._extract(part) if part else self._source, options).run
+            # The public `run` would check the feed again, at a cost that a small model notices.
+            run = _session(self._extract(part) if part else self._source, options)._sess.run
         except Exception as error:
             raise ValueError(f"model is not valid, or onnxruntime cannot run it: {error}") from error
-        return runner
+        return lambda outputs, feed: run(outputs, feed, None)
 
     def _options(self, threads: int) -> Any:
         options = onnxruntime.SessionOptions()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewarp import lang
+from rewarp.arrays import element_of
 from rewarp.graph.nodes import Node
 from rewarp.graph.operations import Fusion
 from rewarp.graph.resizing import Resize, unchanged
@@ -17,7 +18,6 @@ from rewarp.model.filters import Cubic, Filter
 from rewarp.model.placements import Single
 from rewarp.model.sampling import encode
 from rewarp.model.separable import Axis
-from rewarp.arrays import element_of
 from rewarp.ops import arguments, engine
 from rewarp.ops.conventions import LINEAR, NEAREST, Request, single
 from rewarp.ops.layout import MAX_LENGTH
