@@ -1,8 +1,11 @@
 # Each target installs what it needs into .venv first.
 PYTHON ?= python3
 BIN := .venv/bin
+ARM := $(CURDIR)/.venv/arm64
+ARM_APT := apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=1 \
+	-o Dir::State=$(ARM)/apt -o Dir::State::status=/dev/null -o Dir::Cache=$(ARM)/apt
 
-.PHONY: demo test lint bench
+.PHONY: demo fuzz test-arm test-old-x86 test lint bench
 
 # make demo [IMAGE=photo.jpg]
 demo: .venv/installed-demo
@@ -11,6 +14,18 @@ demo: .venv/installed-demo
 # make test [ARGS="-k resize"]
 test: .venv/installed-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+# make fuzz [ARGS="--seed 1000 --seconds 3600"]
+fuzz: .venv/installed-test
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+# These two need qemu-user and an x86-64 host. `make test-arm` also needs apt, but not root.
+test-arm: .venv/installed-test $(ARM)/installed
+	$(BIN)/python -m tests.fuzz.emulate $(ARGS) neon qemu-aarch64 -L $(ARM) \
+		-E PYTHONPATH=src:$(ARM)/site $(ARM)/usr/bin/python3
+
+test-old-x86: .venv/installed-test
+	$(BIN)/python -m tests.fuzz.emulate $(ARGS) portable qemu-x86_64 -cpu Nehalem $(BIN)/python
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -27,4 +42,14 @@ bench: .venv/installed-bench
 
 .venv/installed-%: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
+
+$(ARM)/installed: | .venv/pyvenv.cfg
+	mkdir -p $(ARM)/apt/lists/partial $(ARM)/apt/archives/partial
+	$(ARM_APT) update
+	$(ARM_APT) install --download-only --no-install-recommends python3 libstdc++6
+	for package in $(ARM)/apt/archives/*.deb; do dpkg -x $$package $(ARM); done
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target $(ARM)/site --only-binary :all: \
+		--platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+		--python-version $$(readlink $(ARM)/usr/bin/python3 | tr -d a-z) numpy llvmlite ml_dtypes pytest
 	@touch $@
