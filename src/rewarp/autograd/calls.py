@@ -1,0 +1,147 @@
+"""A call of a public function as one operation. Its rule follows from the problem that its planner states."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from rewarp.arrays import Geometry, Signature, element_of
+from rewarp.autograd.operation import Gradients, Operation, Tensor
+from rewarp.autograd.positions import products
+from rewarp.autograd.resizing import Resize
+from rewarp.autograd.sampling import Sample
+from rewarp.autograd.tensors import Arrangement
+from rewarp.model.filters import Label
+from rewarp.model.positions import Boxes, Maps
+from rewarp.model.sampling import Sampling
+from rewarp.model.separable import Separable
+from rewarp.ops import engine, matrices, roi
+from rewarp.ops.engine import Planner, Recipe
+
+
+class Call(Operation):
+    """If it `has_out`, the last input is what `out` held, and the result is a copy of that."""
+
+    def __init__(self, planner: Planner, options: Any, has_out: bool, inputs: list[Geometry], recipe: Recipe) -> None:
+        self.planner, self.options, self.has_out, self.inputs = planner, options, has_out, inputs
+        self.result, self.problem = recipe.result, recipe.problem
+
+    def check(self, *inputs: Tensor) -> None:
+        """Raise for values that the public function could not look at."""
+
+    def run(self, *inputs: Tensor) -> Tensor:
+        self.check(*inputs)
+        if self.has_out:
+            return engine.run(self.planner, self.options, inputs[-1].clone(), *inputs[:-1])
+        return engine.run(self.planner, self.options, None, *inputs)
+
+    def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
+        """The result's shape, from lengths that may be symbols. `size` is the spatial one, if the options give it."""
+        return self.result.shape
+
+
+class _Empty(Call):
+    keeps_inputs = False
+
+    def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
+        zero = gradient.sum()
+        return [zero.expand(array.shape) if need else None for need, array in zip(needs, self.inputs, strict=True)]
+
+
+class _Grid(Call):
+    """`affine_grid`, whose inputs are the matrices in float64, and as they were given."""
+
+    keeps_inputs = False
+
+    def check(self, *inputs: Tensor) -> None:
+        matrices.check_finite("theta", inputs[0].detach().numpy())
+
+    def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
+        size, align_corners, layout = self.options[:3]
+        starts = tuple((1 - length) / 2 for length in size[::-1])
+        units = [2 / max(length - align_corners, 1) for length in size[::-1]]
+        sums = products(size, starts).transposed(gradient.movedim(-1, 1) if layout == "last" else gradient)
+        return [sums * sums.new_tensor([*units, 1.0]), *[None] * (len(needs) - 1)]
+
+    def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
+        batch = inputs[0].shape[0]
+        return (batch, *size, len(size)) if self.options[2] == "last" else (batch, len(size), *size)
+
+
+class _Resampled(Call):
+    problem: Separable | Sampling
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        problem = self.problem
+        self._rule = Resize(problem) if isinstance(problem, Separable) else Sample(problem)
+        self._positions = None if isinstance(problem, Separable) else problem.positions
+        grids = [problem.source, *(problem.maps if isinstance(problem, Sampling) and self._has_maps else ())]
+        self._arrangements = list(map(Arrangement.of, self.inputs, grids))
+        self._result = Arrangement.of(self.result, problem.result)
+        self._views = [arrangement.views() for arrangement in self._arrangements]
+        if self._positions and not self._has_maps:
+            shape = self.inputs[1].shape
+            rule_shape = shape if isinstance(self._positions, Boxes) else (-1, *shape[-2:])
+            self._views.append((lambda array: array.reshape(rule_shape), lambda array: array.reshape(shape)))
+        self._view_result, self._restore_result = self._result.views()
+        self.keeps_inputs = self._rule.keeps_inputs
+
+    @property
+    def _has_maps(self) -> bool:
+        return isinstance(self._positions, Maps)
+
+    def check(self, *inputs: Tensor) -> None:
+        if isinstance(self._positions, Boxes):
+            pooling = self._positions
+            roi.check_boxes(self.problem.source, inputs[1].detach().numpy(), pooling.scale, pooling.samples)
+        elif self._positions and not self._has_maps:
+            matrices.check_finite("matrix, and its inverse unless inverse=True,", inputs[1].detach().numpy())
+
+    def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
+        problem, count = self.problem, len(self._views)
+        filters = [axis.filter for axis in problem.axes] if isinstance(problem, Separable) else [problem.filter]
+        if Label in map(type, filters):
+            raise ValueError("method is 'label', which has no gradient; detach its inputs, or use 'nearest'")
+        viewed = [view(tensor) for (view, _), tensor in zip(self._views, inputs, strict=False)]
+        gradient = self._view_result(gradient)
+        pulled = self._rule.pull(needs[:count], gradient, *viewed) if any(needs[:count]) else [None] * count
+        results = [None if one is None else restore(one) for (_, restore), one in zip(self._views, pulled, strict=True)]
+        if self.has_out and needs[-1] and isinstance(self._rule, Sample) and self._rule.problem.transparent:
+            return [*results, self._restore_result(gradient * self._rule.blanks(*viewed[1:]))]
+        return results + [None] * self.has_out
+
+    def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
+        source, *maps = self._arrangements
+        batch, channels, *own = (source.length(role, inputs[0]) for role in range(len(source.axes)))
+        if isinstance(self._positions, Boxes) or self.problem.source.batch != self.problem.result.batch:
+            batch = inputs[1].shape[0]
+        if maps:
+            own = [maps[0].length(role, inputs[1]) for role in range(2, len(source.axes))]
+        roles = [batch, channels, *(size(own) if callable(size) else size or own)]
+        roles[2:2] = [1] * (len(source.axes) - len(roles))
+        found = dict(zip(self._result.axes, roles, strict=True))
+        return [found.get(axis, 1) for axis in range(len(self.result.shape))]
+
+
+def _dense(signature: Signature) -> Geometry:
+    """An array of this shape without gaps, whose axes lie in the same order."""
+    _, shape, strides, dtype = signature
+    element, steps = element_of(dtype), [0] * len(shape)
+    step = element.size
+    for axis in sorted(reversed(range(len(shape))), key=strides.__getitem__):
+        steps[axis], step = step, step * max(shape[axis], 1)
+    return Geometry(tuple(shape), tuple(steps), element, "torch")
+
+
+@functools.lru_cache(256)
+def call_of(planner: Planner, options: Any, has_out: bool, signatures: tuple[Signature, ...]) -> Call:
+    inputs = list(map(_dense, signatures))
+    recipe = planner(options, *inputs, *[None] * (not has_out))
+    kind = _Empty if 0 in recipe.result.shape else _Resampled if recipe.problem else _Grid
+    return kind(planner, options, has_out, inputs, recipe)
+
+
+def signatures_of(tensors: Sequence[Tensor]) -> tuple[Signature, ...]:
+    return tuple([("torch", tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])

@@ -1,0 +1,107 @@
+"""Tensors as the rules see them: with the axes batch, channel, and then the spatial ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from rewarp.arrays import Element, Geometry, dense_strides, geometry_of
+from rewarp.autograd.operation import Tensor
+from rewarp.model.borders import PERIODIC
+from rewarp.model.grid import Grid
+from rewarp.ops.layout import Layout, parse_layout
+
+
+class Arrangement(NamedTuple):
+    """How a caller's tensor differs from that form."""
+
+    shape: tuple[int, ...]  # the caller's
+    lengths: tuple[int, ...]
+    axes: tuple[int | None, ...]  # which of the caller's axes has each role, if it is longer than 1
+
+    @staticmethod
+    def of(array: Geometry, grid: Grid) -> Arrangement:
+        """The array must be dense, so that strides tell its axes apart."""
+        lengths, strides = (
+            (grid.batch, grid.channels, *grid.size),
+            (grid.batch_stride, grid.channel_stride, *grid.strides),
+        )
+        known = list(zip(array.shape, array.strides, strict=True))
+        axes = [known.index(role) if role[0] > 1 else None for role in zip(lengths, strides, strict=True)]
+        return Arrangement(array.shape, lengths, tuple(axes))
+
+    @property
+    def _order(self) -> list[int]:
+        """The roles, in the order of the caller's axes."""
+        long = iter(
+            sorted((role for role, axis in enumerate(self.axes) if axis is not None), key=self.axes.__getitem__)
+        )  # type: ignore[arg-type]
+        return [role if axis is None else next(long) for role, axis in enumerate(self.axes)]
+
+    def views(self) -> tuple[Any, Any]:
+        """The functions that view a tensor of the caller's in the rules' form, and back."""
+        order = self._order
+        lengths, inverse = (
+            tuple(self.lengths[role] for role in order),
+            [order.index(role) for role in range(len(order))],
+        )
+        if order == inverse == sorted(order) and lengths == self.shape:
+            return _same, _same
+        return lambda tensor: tensor.reshape(lengths).permute(inverse), lambda tensor: tensor.permute(order).reshape(
+            self.shape
+        )
+
+    def length(self, role: int, tensor: Tensor) -> Any:
+        axis = self.axes[role]
+        return 1 if axis is None else tensor.shape[axis]
+
+
+def _same(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def layout_for(rank: int) -> Layout:
+    return parse_layout("NC" + "DHW"[-rank:])
+
+
+def grid_of(tensor: Tensor) -> Grid:
+    return layout_for(tensor.ndim - 2).grid(geometry_of(("torch", tensor.shape, tensor.stride(), tensor.dtype)))
+
+
+def dtype_of(element: Element) -> Any:
+    return getattr(torch, element.name)
+
+
+def strides_for(shape: Sequence[int], is_planar: bool) -> tuple[int, ...]:
+    return dense_strides(shape, 1, -1 if is_planar else 1)
+
+
+def arranged(tensor: Tensor, is_planar: bool) -> Tensor:
+    """The tensor with its rows, or else its pixels, each in one run of memory."""
+    axis = -1 if is_planar else 1
+    if tensor.stride(axis) == 1:
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, strides_for(tensor.shape, is_planar)).copy_(tensor)
+
+
+def along(values: Sequence[float], rank: int, dtype: Any) -> Tensor:
+    """A value for each channel, or one for all, shaped to broadcast."""
+    return torch.tensor(values, dtype=dtype).view(-1, *(1,) * rank)
+
+
+def unpadded(tensor: Tensor, axis: int, before: int, after: int, border: str | None) -> Tensor:
+    """The transpose of padding an axis: each outer pixel is added to the one that the border copies it from."""
+    if not before + after:
+        return tensor
+    length = tensor.shape[axis] - before - after
+    inner = tensor.narrow(axis, before, length).clone()
+    if border != "constant":
+        mode: Any = border if border in PERIODIC else "edge"
+        sources = torch.from_numpy(np.pad(np.arange(length), (before, after), mode))
+        for first, count in ((0, before), (before + length, after)):
+            pixels = sources[first : first + count]
+            inner.index_add_(axis, pixels, tensor.narrow(axis, first, count))
+    return inner

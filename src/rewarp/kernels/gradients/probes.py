@@ -1,0 +1,88 @@
+"""List the probes that an antialiased warp takes, as its forward pass measures and groups them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rewarp import lang, targets
+from rewarp.kernels.antialiasing import Launches, average
+from rewarp.kernels.antialiasing.staging import GRAIN, TILE_ROWS, Footprints, Record
+from rewarp.kernels.sampling import staging as plain
+from rewarp.kernels.sampling.staging import TILE_WIDTH, Tile, each_bit
+from rewarp.lang import Array, Fields, Value, Variable, float32, int64, loop, pointer, uint64, when
+from rewarp.model.footprints import Quality
+
+RUN = np.dtype(
+    [
+        ("image", "i8"),
+        ("pixel", "i8"),  # the first of `TILE_WIDTH`, counted through the image
+        ("level", "i8"),
+        ("members", "u8"),  # a bit for each pixel that takes this probe
+        ("weight", "f4"),  # before normalising
+        ("offsets", "f4", 3),  # along each side of the footprint
+    ]
+)
+"""One probe of some neighbouring pixels of a row."""
+
+
+class _Extent(NamedTuple):
+    images: int
+    rank: int
+
+
+def job(launches: Launches, images: int, rank: int, quality: Quality) -> targets.Job:
+    """The operands are a count, runs, sides and the positions.
+
+    The count is how many runs there is room for, and becomes how many there are. Each pixel has a float32 vector for
+    each side, which is written if it takes probes.
+    """
+    forward = launches.job([])
+    kernel = targets.kernel(_list_probes, rank, forward.operands - 3, quality)
+    record = forward.record + lang.pack(_Extent(images, rank))
+    return forward._replace(kernel=kernel, record=record, tasks=1)
+
+
+def _list_probes(
+    rank: int, map_count: int, quality: Quality, record: Value, operands: Value, _: Value, scratch: Value
+) -> None:
+    job, addresses, staged = Fields(record, Record), Array(operands, pointer), Footprints(scratch)
+    images, sampler = Fields(record + lang.size_of(Record), _Extent).images, Fields(job.plain.record, plain.Record)
+    (width, height, depth), room, count = (
+        (job.size[axis] for axis in range(3)),
+        lang.load(addresses[0], int64),
+        Variable(0),
+    )
+    maps, sides = Array(lang.allocate(24), pointer), Array(addresses[2], float32)
+
+    def list_row(image: Value, tile: Tile, row: Value) -> None:
+        pixel = (tile.z * height + tile.y + row) * width + tile.x
+        for column in each_bit(staged.marked[row] & plain.low_bits(tile.width)):
+            first = (image * depth * height * width + pixel + column) * rank * rank
+            for side, axis in np.ndindex(rank, rank):
+                sides[first + (side * rank + axis)] = staged.sides(side, axis)[row * TILE_WIDTH + column]
+        for level in each_bit(staged.level_sets[row].to(uint64)):
+            span = average.span_of(rank, quality, staged, row * TILE_WIDTH, tile.pitch, level.to(lang.int32))
+            lattice = average.Lattice(span.counts, quality)
+            for _ in loop(lattice.total):
+                offsets, weight = lattice.next_probe()
+                with when(count.value < room):
+                    run = addresses[1] + count.value * RUN.itemsize
+                    lang.store(run, lang.concatenate([image, pixel, level, span.members.bitcast(int64)]))
+                    lang.store(run + 32, lang.concatenate([weight, *offsets]))
+                count.value += 1
+
+    for layer in loop(images * depth):
+        image = layer // depth
+        for axis in range(3):
+            steps = sampler.maps[axis]
+            maps[axis] = addresses[3 + min(axis, map_count - 1)] + steps.channel + image * steps.batch
+        for y in loop(0, height, TILE_ROWS):
+            for x in loop(0, width, TILE_WIDTH):
+                columns, rows = lang.minimum(TILE_WIDTH, width - x), lang.minimum(TILE_ROWS, height - y)
+                tile = Tile(x, y, layer % depth, columns, rows, columns + GRAIN - 1 & -GRAIN)
+                levels = lang.call(job.measure, lang.uint32, record, maps.address, scratch, *tile)
+                for row in loop(lang.select(levels != 0, rows, 0)):
+                    list_row(image, tile, row)
+    lang.store(addresses[0], count.value)
