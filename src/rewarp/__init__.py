@@ -57,7 +57,9 @@ __all__ = [
 
 def devices() -> list[str]:
     """The values that `device=` accepts on this machine."""
-    return ["cpu"]
+    from rewarp.targets import gpu
+
+    return gpu.devices()
 
 
 def __getattr__(name: str) -> Any:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewarp.arrays import pillow
+from rewarp.arrays import devices, pillow
+from rewarp.arrays.devices import Pointer
 from rewarp.arrays.spec import Element, Geometry, Spec, dense_strides, element_of
 
 Signature = tuple[Any, ...]
@@ -70,11 +71,13 @@ def _numpy_allocator(geometry: Geometry) -> Callable[[], Any]:
 def _open_torch(tensor: Any) -> tuple[Any, Signature]:
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("the tensor needs a gradient, which rewarp does not compute; pass tensor.detach()")
-    if not tensor.is_cpu or tensor.is_sparse or tensor.is_quantized or tensor.is_nested:
-        raise TypeError(f"a {tensor.type()} on {tensor.device} is not supported; pass a plain, dense CPU tensor")
+    is_cpu = tensor.is_cpu
+    if not (is_cpu or tensor.is_cuda) or tensor.is_sparse or tensor.is_quantized or tensor.is_nested:
+        raise TypeError(f"a {tensor.type()} on {tensor.device} is not supported; pass a dense CPU or CUDA tensor")
     if tensor.is_neg() or tensor.is_conj():
         raise ValueError("the tensor is a lazy negation or conjugate; pass tensor.resolve_conj().resolve_neg()")
-    return tensor.data_ptr(), ("torch", tensor.shape, tensor.stride(), tensor.dtype)
+    operand = tensor.data_ptr() if is_cpu else Pointer(tensor, tensor.data_ptr())
+    return operand, ("torch", tensor.shape, tensor.stride(), tensor.dtype)
 
 
 def _torch_allocator(geometry: Geometry) -> Callable[[], Any]:
@@ -114,6 +117,10 @@ _FOREIGN = Kind(_open_foreign, _numpy_allocator, lambda array: as_numpy(array).c
 _TORCH = Kind(_open_torch, _torch_allocator, lambda tensor: tensor.clone(), _claim_torch)
 _SPEC = Kind(_open_spec, _numpy_allocator, lambda spec: spec, lambda spec: None)
 _PIXELS = Kind(lambda pixels: (pixels.address, pixels.signature), pillow.allocator, np.array, lambda pixels: None)
+_ON_DEVICES = {  # the queue of a call allocates and copies these
+    ("pyopencl.array", "Array"): _SPEC._replace(open=devices.open_pyopencl),
+    ("cupy", "ndarray"): _SPEC._replace(open=devices.open_cupy),
+}
 DASK = _SPEC._replace(open=_open_dask)
 IMAGE = Kind(lambda image: _open_numpy(pillow.bands(image)), _numpy_allocator, np.array, _claim_image)
 
@@ -126,6 +133,9 @@ class _KindsByType(dict[type, Kind]):
             return self.setdefault(array_type, IMAGE)
         if issubclass(array_type, getattr(sys.modules.get("dask.array"), "Array", ())):
             return self.setdefault(array_type, DASK)
+        for (module, name), kind in _ON_DEVICES.items():
+            if issubclass(array_type, getattr(sys.modules.get(module), name, ())):
+                return self.setdefault(array_type, kind)
         is_tensor = issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ()))
         self[array_type] = _TORCH if is_tensor else _NUMPY if issubclass(array_type, np.ndarray) else _FOREIGN
         return self[array_type]
@@ -150,6 +160,8 @@ def allocator(geometry: Geometry) -> Callable[[], Any]:
     return {"numpy": _NUMPY, "torch": _TORCH}.get(geometry.kind, _PIXELS).allocator(geometry)
 
 
-def address(operand: Any) -> int:
+def address(operand: Any) -> Any:
     """Where an opened array's first element is. NumPy's own ways to tell take ten times as long."""
-    return operand if type(operand) is int else ctypes.c_size_t.from_address(id(operand) + object.__basicsize__).value
+    if type(operand) is int or type(operand) is Pointer:
+        return operand
+    return ctypes.c_size_t.from_address(id(operand) + object.__basicsize__).value

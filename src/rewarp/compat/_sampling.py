@@ -16,7 +16,7 @@ from rewarp.model.grid import Grid
 from rewarp.model.positions import Maps, Positions
 from rewarp.model.roundings import Rounding
 from rewarp.model.sampling import Sampling
-from rewarp.ops import arguments, matrices, sampling
+from rewarp.ops import arguments, devices, matrices, sampling
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
 from rewarp.ops.separable import perform
@@ -64,6 +64,8 @@ def as_array(operand: Any, geometry: Geometry) -> Any:
     """An ndarray over an operand, which may be only an address."""
     if isinstance(operand, np.ndarray):
         return np.asarray(operand)
+    if type(operand) is arrays.Pointer:
+        return devices.read(operand, geometry, arrays.numpy_type(geometry.element))
     low, high = geometry.extent
     memory = memoryview((ctypes.c_char * (high - low)).from_address(operand + low))
     return np.ndarray(geometry.shape, arrays.numpy_type(geometry.element), memory, -low, geometry.strides)

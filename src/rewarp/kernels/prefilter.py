@@ -55,6 +55,23 @@ def prefilter(
     working: Type,
 ) -> Prefilter:
     """Plan the coefficients of a source that is not empty. An axis of order 0 is left alone."""
+    grid, margins, fills, names = padding(source, orders, borders, fill, alpha, working)
+    jobs = [_row_job(source, grid, orders[-1], names, np.array(fills), alpha, working)]
+    jobs += [
+        _strip_job(grid, axis, orders[axis], names[axis], working) for axis in range(len(names) - 1) if orders[axis]
+    ]
+    return Prefilter(grid, margins, fills, [targets.program(job) for job in jobs])
+
+
+def padding(
+    source: Grid,
+    orders: Sequence[int],
+    borders: Sequence[str | None],
+    fill: Sequence[float],
+    alpha: bool,
+    working: Type,
+) -> tuple[Grid, tuple[int, ...], tuple[float, ...], tuple[str, ...]]:
+    """The coefficients' grid, margins and fill, and the border that pads each axis."""
     margins = tuple(splines.margin(order, border, working) for order, border in zip(orders, borders, strict=True))
     size = tuple(length + 2 * margin for length, margin in zip(source.size, margins, strict=True))
     grid = source.dense(size, Element(repr(working), working.size), _SLACK)
@@ -62,11 +79,7 @@ def prefilter(
     if alpha:
         fills[:-1] *= fills[-1]
     names = tuple(border if order and border else "edge" for order, border in zip(orders, borders, strict=True))
-    jobs = [_row_job(source, grid, orders[-1], names, fills, alpha, working)]
-    jobs += [
-        _strip_job(grid, axis, orders[axis], names[axis], working) for axis in range(len(size) - 1) if orders[axis]
-    ]
-    return Prefilter(grid, margins, tuple(fills.tolist()), [targets.program(job) for job in jobs])
+    return grid, margins, tuple(fills.tolist()), names
 
 
 class _Axis(NamedTuple):
@@ -215,8 +228,8 @@ def _filter_rows(
             middle, far = before + distance * pixel, before + 2 * distance * pixel
             remaining -= 2 * distance
             for place in loop(0, remaining * pixel, vector.size):
-                sides = lang.load(before + place, vector) + lang.load(far + place, vector)
-                lang.store(after + place, lang.fma(sides, weight, lang.load(middle + place, vector) * (1 - 2 * weight)))
+                taps = [lang.load(side + place, vector) for side in (before, middle, far)]
+                lang.store(after + place, splines.stencil(taps, weight))
         lang.copy_bytes(coefficients + (row * width + left) * pixel, buffers[len(stencils) % 2], remaining * pixel)
 
 
@@ -249,8 +262,6 @@ def _filter_strips(
     left, first_block = task % strips * job.strip_size, task // strips * job.blocks_per_task
     size = lang.minimum(job.strip_size, stride - left)
     whole = size & -vector.size
-    # Adding this and taking it away again ends the decay into a black area before it reaches the slow subnormals.
-    lift = 2.0 ** (-96 if working.bits == 32 else -960)
 
     def combine(target: Value, row: Value, gain: float, other: Value, pole: float, ahead: Value | None = None) -> None:
         """`target = gain * row + pole * other`, while the row `ahead` is fetched."""
@@ -258,8 +269,8 @@ def _filter_strips(
             for place in loop(low, high, type.size):
                 if ahead is not None and type is vector:
                     lang.prefetch(ahead + place)
-                own = lang.fma(lang.load(row + place, type), gain, lift)
-                lang.store(target + place, lang.fma(lang.load(other + place, type), pole, own) - lift)
+                own, earlier = lang.load(row + place, type), lang.load(other + place, type)
+                lang.store(target + place, splines.recur(own, gain, earlier, pole))
 
     for block in loop(first_block, lang.minimum(first_block + job.blocks_per_task, job.blocks)):
         top = Array(operands, pointer)[0] + block * length * stride + left

@@ -1,6 +1,7 @@
 """A small typed language for kernels. Calling these functions records a neutral form, which a target compiles."""
 
 from rewarp.lang.control import call, intrinsic, loop, otherwise, run, trace, when, while_
+from rewarp.lang.derivatives import with_slopes
 from rewarp.lang.form import Function, Lowerings, Statement
 from rewarp.lang.memory import (
     Array,
@@ -171,5 +172,6 @@ __all__ = [
     "when",
     "while_",
     "widen_half",
+    "with_slopes",
     "writer",
 ]

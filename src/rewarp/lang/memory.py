@@ -45,7 +45,7 @@ class Array:
     type: Type
 
     def at(self, index: Operand) -> Value:
-        return self.address + lift(index).to(int64) * self.type.size
+        return self.address + (index.to(int64) if isinstance(index, Value) else index) * self.type.size
 
     def __getitem__(self, index: Operand) -> Value:
         return load(self.at(index), self.type)

@@ -16,13 +16,17 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def sin_pi_ratio(x: Value) -> Value:
+    """sin(pi x) / x from -1/2 to 1/2. Unlike the quotient, it has an accurate slope near zero."""
+    terms = 6 if x.type.bits == 32 else 11  # Taylor's series, as far as the type can tell
+    return polynomial(x * x, [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(terms)])
+
+
 def sin_pi(x: Value) -> Value:
     """sin(pi x), exactly zero at whole numbers."""
     whole = rint(x)
     rest = x - whole
-    terms = 6 if x.type.bits == 32 else 11  # Taylor's series, as far as the type can tell
-    series = [(-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(terms)]
-    sine = rest * polynomial(rest * rest, series)
+    sine = rest * sin_pi_ratio(rest)
     return select(whole * 0.5 == floor(whole * 0.5), sine, -sine)
 
 

@@ -230,6 +230,11 @@ class MagicSharp(Filter):
         return total
 
 
+@dataclass(frozen=True)
+class Listed(Filter):
+    """Any weights at all. The axis' last term is the address of a `windows.ListedWindow`'s rows."""
+
+
 FILTERS: dict[str, Filter] = {
     "nearest": Nearest(),
     "linear": Linear(),

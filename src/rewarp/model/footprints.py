@@ -153,3 +153,21 @@ def tapered_count(count: Value, quality: Quality) -> Value:
 def probe_weight(offset: Value, quality: Quality) -> Value:
     """The weight at an offset from the middle, in sides. Neighbouring pixels' weights sum to 1, as a box's do."""
     return clamp((0.5 - abs(offset)) * (1 / quality.taper) + 0.5, 0, 1) if quality.taper else lang.lift(1, offset.type)
+
+
+def affordable(counts: Sequence[Value], quality: Quality) -> list[Value]:
+    """The most probes that any of some pixels wants along each side could together be far more than each may have."""
+    longest, *others = counts
+    return [clamp(quality.most_probes // math.prod(others[1:], start=others[0]), 1, longest), *others]
+
+
+def probe_at(
+    digits: Sequence[Value], lengths: Sequence[Value], steps: Sequence[Value], quality: Quality
+) -> tuple[list[Value], Value]:
+    """A probe's offsets and weight, from its number along each side, the tapered counts and the counts' reciprocals."""
+    offsets = [
+        (2 * digit + 1 - length).to(float32) * 0.5 * step
+        for digit, length, step in zip(digits, lengths, steps, strict=True)
+    ]
+    weight, *others = (probe_weight(offset, quality) for offset in offsets)
+    return offsets, math.prod(others, start=weight)

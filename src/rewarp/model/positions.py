@@ -148,6 +148,11 @@ class Boxes:
     reduce: str
 
 
+def longest_box(size: Sequence[int]) -> int:
+    """The longest side that adaptive samples allow in an image: a stray coordinate must not cost hours."""
+    return max(4096, 4 * max(size))
+
+
 class Lattice(NamedTuple):
     """One axis of a box."""
 

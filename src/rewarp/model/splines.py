@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 from rewarp.arrays import Element
-from rewarp.lang import Type, float64
+from rewarp.lang import Type, Value, float64, fma
 from rewarp.model import formats
 
 POLES: dict[int, tuple[float, ...]] = {
@@ -51,3 +51,15 @@ def stencils(order: int, type: Type) -> list[tuple[int, float]]:
         for pole in POLES[order]
         for step in range((horizon(pole, type) - 1).bit_length())
     ]
+
+
+def stencil(taps: Sequence[Value], weight: float) -> Value:
+    """One of those steps, from its three taps."""
+    return fma(taps[0] + taps[2], weight, taps[1] * (1 - 2 * weight))
+
+
+def recur(own: Value, gain: float, other: Value, pole: float) -> Value:
+    """`gain * own + pole * other`, a step of the recursive form."""
+    # Adding this and taking it away again ends the decay into a black area before it reaches the slow subnormals.
+    lift = 2.0 ** (-96 if own.type.bits == 32 else -960)
+    return fma(other, pole, fma(own, gain, lift)) - lift

@@ -58,6 +58,17 @@ class Window:
         return select(pixel < self._length, weight, 0) if self._border in (None, "edge") else weight
 
 
+class ListedWindow:
+    """The windows of a vector of outputs, from a float64 row for each: its start, then weights that are final."""
+
+    def __init__(self, rows: Value, outputs: Value, taps: Value) -> None:
+        self._rows, self._offsets = rows, outputs.to(lang.int64) * (8 * taps + 8)
+        self.start = lang.gather(rows, self._offsets, lang.float64)
+
+    def weight(self, tap: Value) -> Value:
+        return lang.gather(self._rows + (8 * tap + 8), self._offsets, lang.float64)
+
+
 def fractional_bits(format: Weights, largest: Value) -> Value:
     """The most that the format allows, given the largest magnitude among the weights."""
     bits = Variable(format.bits)

@@ -13,18 +13,17 @@ from rewarp.arrays import Element, Geometry
 from rewarp.kernels import antialiasing
 from rewarp.kernels import sampling as sampler
 from rewarp.kernels.antialiasing import Level
-from rewarp.kernels.prefilter import prefilter
 from rewarp.model import footprints
 from rewarp.model.borders import PERIODIC
 from rewarp.model.filters import Area, Linear
 from rewarp.model.positions import Boxes
 from rewarp.model.sampling import Sampling
-from rewarp.ops import separable
+from rewarp.ops import devices, separable
 from rewarp.ops.engine import Recipe
 from rewarp.ops.resize_options import Options, resizer
 
-Builder = Callable[[Any], Any]
-"""From the pixels of one level, those of the next."""
+Builder = Callable[..., Any]
+"""From the pixels of one level, those of the next. A device says where to put them."""
 
 
 def applies(problem: Sampling) -> bool:
@@ -37,7 +36,6 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
     element = problem.source.element if rule == "fixed" else Element(repr(working), working.size)
     shifts = tuple(map(float, problem.margins))
     base = Level(problem.source, problem.filter, problem.borders, problem.fill, (1.0,) * problem.rank, shifts)
-    launches = antialiasing.Launches(problem, quality)
 
     @functools.cache
     def level(number: int) -> tuple[Level, Builder]:
@@ -45,8 +43,12 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
             return _halved(level(number - 1)[0], element, number <= quality.sharp_levels, result)
         if problem.premultiplied or not problem.alpha:
             return base, lambda source: source
-        copy = prefilter(base.grid, (0,) * problem.rank, base.borders, base.fill, True, working)
+        copy = separable.prefiltering(base.grid, (0,) * problem.rank, base.borders, base.fill, True, working)
         return base._replace(grid=copy.grid, fill=copy.fill), copy.run
+
+    if devices.planning.device:
+        return devices.recipes().antialiased(problem, result, quality, level)  # type: ignore[no-any-return]
+    launches = antialiasing.Launches(problem, quality)
 
     @functools.cache
     def program(depth: int) -> targets.Program:
@@ -88,8 +90,8 @@ def _halved(level: Level, element: Element, is_sharp: bool, result: Geometry) ->
     )
     resize = separable.recipe(halving, result)
 
-    def build(pixels: Any) -> Any:
-        halved = np.empty(grid.end, np.uint8)
+    def build(pixels: Any, room: Any = None) -> Any:
+        halved = np.empty(grid.end, np.uint8) if room is None else room
         separable.perform(resize, halved, pixels)
         return halved
 

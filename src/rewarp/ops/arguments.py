@@ -12,6 +12,7 @@ from rewarp.arrays import Element, element_of
 from rewarp.model import formats
 from rewarp.model.filters import FILTERS, Filter, Label, Nearest
 from rewarp.model.formats import Quant
+from rewarp.ops import devices
 from rewarp.ops.layout import MAX_LENGTH
 
 Array: TypeAlias = Any
@@ -68,8 +69,9 @@ def filter_of(method: object) -> Filter:
 
 
 def check_device(device: object) -> None:
+    """Also make the recipe that is being planned one for that device."""
     if device is not None:
-        choice("device", str(device), ["cpu"])
+        devices.ask_for(choice("device", str(device), devices.NAMES))
 
 
 def result_element(

@@ -9,6 +9,7 @@ from rewarp import arrays, targets
 from rewarp.arrays import Geometry
 from rewarp.kernels.separable.schedule import Schedule
 from rewarp.model.separable import Separable
+from rewarp.ops import devices
 from rewarp.ops.engine import Recipe
 from rewarp.ops.separable import explain
 from rewarp.targets import Job
@@ -42,6 +43,8 @@ _cache = _Cache()
 
 
 def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
+    if device := devices.planning.device:
+        return devices.recipes().batch(members, result, device)  # type: ignore[no-any-return]
     # With images enough for every thread, cutting each into strips would only repeat work.
     threads = 1 if len(members) >= 4 * targets.get_threads() else None
     keys = [(member.make, member.arguments, targets.settings.epoch, threads) for member in members]

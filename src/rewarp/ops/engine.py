@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewarp import arrays, targets
-from rewarp.arrays import KINDS, Geometry, Spec
+from rewarp.arrays import KINDS, Geometry, Pointer, Spec
+from rewarp.ops import devices
 from rewarp.targets import Program, settings
 
 _CACHE_BYTES = 32 << 20
@@ -69,6 +70,8 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> A
             operand, signature = KINDS[type(array)].open(array)
             if type(operand) is Spec:
                 return _describe(planner, options, out, inputs)
+            if type(operand) is Pointer:
+                return _run_on_device(planner, options, out, inputs)
             operands.append(operand)
             key += (signature,)
         key += (out is None,)
@@ -99,6 +102,32 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> A
     return out
 
 
+def _run_on_device(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Any:
+    """`run` when an array is on a device. The result is there too if it is of that array's framework."""
+    given = inputs if out is None else (*inputs, out)
+    operands, signatures = map(list, zip(*[KINDS[type(array)].open(array) for array in given], strict=True))
+    if Spec in map(type, operands):
+        return _describe(planner, options, out, inputs)
+    places = [place for place, operand in enumerate(operands) if type(operand) is Pointer]
+    kinds = [signatures[place][0] for place in places]
+    with devices.queue_for([given[place] for place in places], kinds) as queue:
+        key = (planner, queue.device, freeze(options), *signatures, out is None)
+        ready = _cache.get(key) or _prepare(key)
+        result, is_new = ready.recipe.result, out is None
+        if is_new:
+            try:
+                out = queue.empty(result) if result.kind == kinds[0] else arrays.allocator(result)()
+            except RuntimeError as error:
+                raise MemoryError(f"a result of shape {result.shape} is too large to allocate") from error
+            operands.append(KINDS[type(out)].open(out)[0])
+        else:
+            KINDS[type(out)].claim(out)
+        devices.run(queue, ready.recipe.work, [result, *ready.inputs], is_new, [operands[-1], *operands[:-1]])
+        if type(operands[-1]) is Pointer:
+            queue.written(out)
+    return out
+
+
 def freeze(value: Any) -> Any:
     """An option with tuples for its lists and arrays, and Python's numbers for NumPy's. Planners get options so."""
     if type(value) in _PLAIN:
@@ -117,13 +146,18 @@ _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 def _prepare(key: tuple[Any, ...]) -> _Ready:
-    planner, _, options, *signatures, allocates = key
+    """The key's second item is the device that the arrays are on, or else the settings' epoch."""
+    planner, place, options, *signatures, allocates = key
     geometries = list(map(arrays.geometry_of, signatures))
     out = None if allocates else geometries.pop()
-    recipe = planner(_frozen(options), *geometries, out)
+    recipe, device = devices.planned(None if type(place) is int else place, planner, _frozen(options), *geometries, out)
     work = recipe.work
     launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
-    allocate = arrays.allocator(recipe.result) if allocates else np.empty
+    if device:
+        if type(work) is Program:
+            raise TypeError(f"this operation has no kernel for the device {device.kind!r}; run it on the CPU")
+        launch, code = devices.run_staged, (device, work, [recipe.result, *geometries], allocates)  # type: ignore[assignment]
+    allocate = arrays.allocator(recipe.result) if allocates and type(place) is int else np.empty
     ready = _Ready(allocate, launch, code, recipe.result.kind != "numpy", recipe, geometries)  # type: ignore[arg-type]
     # A call is remembered from its second time on. Those that never recur then keep reusing the same warm memory.
     if (mark := hash(key)) not in _seen:
@@ -148,12 +182,15 @@ def _describe(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tupl
     if Spec not in map(type, (*inputs, out)):  # so it is a Dask array that has no data yet
         from rewarp import chunked
 
+        if any(type(KINDS[type(array)].open(array)[0]) is Pointer for array in inputs):
+            raise TypeError("a Dask array runs only on the CPU, but another argument is on a device; pass host arrays")
         return chunked.run(planner, freeze(options), out, inputs)
-    recipe = planner(freeze(options), *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out))
+    geometries = *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out)
+    recipe, device = devices.planned(None, planner, freeze(options), *geometries)
     notes = [array.notes for array in inputs if isinstance(array, Spec) and array.notes] + [recipe.explain()]
-    if type(recipe.work) is Program:
-        notes.append(f"threads: {recipe.work.threads} of {targets.get_threads()}")
+    if device:
+        notes.append(f"device: {device.name}, through {device.kind}")
     else:
-        notes.append(f"threads: up to {targets.get_threads()}")
-    notes.append(f"instruction set: {targets.current().name}")
+        threads = f"{recipe.work.threads} of" if type(recipe.work) is Program else "up to"
+        notes += [f"threads: {threads} {targets.get_threads()}", f"instruction set: {targets.current().name}"]
     return Spec(recipe.result.shape, recipe.result.element, kind=recipe.result.kind, notes="\n".join(notes))

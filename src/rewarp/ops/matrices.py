@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays
-from rewarp.arrays import KINDS, Spec
+from rewarp.arrays import KINDS, Pointer, Spec
+from rewarp.ops import devices
 from rewarp.ops.sampling import check_real
 
 
@@ -27,8 +28,17 @@ def numbers_of(name: str, array: Any) -> Any:
     if isinstance(array, Spec):
         return Spec(array.shape, "float64")
     array = np.asarray(array) if KINDS[type(array)] is arrays.DASK else array
-    values = array.detach().double().numpy() if geometry.kind == "torch" else KINDS[type(array)].open(array)[0]
-    return np.asarray(values, np.float64, "C")
+    values = array.detach().cpu().double().numpy() if geometry.kind == "torch" else KINDS[type(array)].open(array)[0]
+    return np.asarray(devices.to_host(array) if type(values) is Pointer else values, np.float64, "C")
+
+
+def in_place(name: str, array: Any) -> Any:
+    """`numbers_of`, except that a CUDA array is converted where it is. Reading it would mean waiting for its stream."""
+    if not getattr(array, "is_cuda", False) and type(array).__module__ != "cupy":
+        return numbers_of(name, array)
+    geometry = arrays.inspect(array)
+    check_real(name, geometry)
+    return array.double().contiguous() if geometry.kind == "torch" else array.astype(np.float64, order="C")
 
 
 def check_finite(name: str, numbers: Any) -> None:

@@ -142,7 +142,14 @@ class Preprocess:
         made.__setstate__(made._settings._replace(framing=framing, flattens=flattens))
         return made
 
-    def __call__(self, images: Array | Sequence[Array], *, layout: str | None = None, out: Array = None) -> Array:
+    def __call__(
+        self,
+        images: Array | Sequence[Array],
+        *,
+        layout: str | None = None,
+        out: Array = None,
+        device: str | None = None,
+    ) -> Array:
         """The batch of a list of images, or of one array that holds an image or a stack of them.
 
         Images are "HWC" unless `layout` says otherwise, or they are tensors that can only be "CHW".
@@ -154,7 +161,7 @@ class Preprocess:
                 pillow.rgbx_array(image, self._settings.flattens) if padded else image
                 for image, padded in zip(images, are_padded, strict=True)
             ]
-        return run(self._planner, (layout, are_padded), out, *images)
+        return run(self._planner, (layout, are_padded, device), out, *images)
 
     def matrix(self, size: Sequence[int]) -> Any:
         """The 3x3 matrix that takes `(x, y, 1)` in an image of this (height, width) to the output.
@@ -196,7 +203,8 @@ class _Planner:
         self._settings = settings
 
     def __call__(self, given: tuple[Any, ...], *geometries: Any) -> Recipe:
-        settings, (layout, are_padded), (*images, out) = self._settings, given, geometries
+        settings, (layout, are_padded, device), (*images, out) = self._settings, given, geometries
+        arguments.check_device(device)
         sources = [_source(number, *image, layout) for number, image in enumerate(zip(images, are_padded, strict=True))]
         counts = {source.channels - padded for source, padded in zip(sources, are_padded, strict=True)}
         sizes = {settings.framing.place(source.size)[1] for source in sources} or {settings.framing.place((1, 1))[1]}

@@ -81,7 +81,6 @@ class Resizer(NamedTuple):
 @functools.lru_cache(256)
 def resizer(given: tuple[Any, ...], rank: int, element: Element, channels: int, has_box: bool) -> Resizer:
     options = Options(*given)
-    arguments.check_device(options.device)
     convention = (
         options.like
         if isinstance(options.like, Convention)
@@ -166,6 +165,7 @@ def sizing(x: Geometry, size: Any, scale: Any, box: Any, layout: Any, options: t
         rank: int | None = len(size)
     else:
         rank = next((len(item) for item in (scale, options[0]) if type(item) is tuple and len(item) in (2, 3)), None)
+    arguments.check_device(options[-1])
     axes = layout_of(x, layout, rank)
     source, rank = axes.grid(x), len(axes.spatial)
     checked = resizer(options, rank, x.element, source.channels, box is not None)

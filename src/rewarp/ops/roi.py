@@ -6,12 +6,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from rewarp import arrays
-from rewarp.arrays import IMAGE, KINDS, Geometry, Spec
+from rewarp.arrays import IMAGE, KINDS, Geometry
 from rewarp.model import formats
 from rewarp.model.filters import Label
 from rewarp.model.formats import Quant
-from rewarp.model.positions import Boxes
+from rewarp.model.positions import Boxes, longest_box
 from rewarp.ops import arguments, engine, matrices, sampling
 from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe
@@ -20,7 +22,6 @@ from rewarp.ops.layout import Layout, layout_of
 from rewarp.ops.sampling import Options
 
 _MOST_SAMPLES = 1024  # along a bin's side
-_LONGEST_BOX = 4096  # unless the image is large too; a stray coordinate must not make a call run for hours
 
 
 def roi_align(
@@ -55,10 +56,10 @@ def roi_align(
     """
     if KINDS[type(x)] is IMAGE:
         return on_image(roi_align, locals(), "regions")
-    boxes = matrices.numbers_of("boxes", boxes)
+    boxes = matrices.in_place("boxes", boxes)
     if len(boxes.shape) != 2 or boxes.shape[1] != 5:
         raise ValueError(f"boxes has shape {boxes.shape}, but needs (K, 5), with rows (batch, x1, y1, x2, y2)")
-    if type(boxes) is not Spec and len(boxes):
+    if type(boxes) is np.ndarray and len(boxes):
         check_boxes(arrays.inspect(x), layout, boxes, arguments.number("spatial_scale", spatial_scale), samples)
     common = (method, "edge", fill, False, alpha, layout, dtype, quant, out_quant, device)
     return engine.run(_plan, (common, size, spatial_scale, samples, aligned, reduce), out, x, boxes)
@@ -77,7 +78,7 @@ def check_boxes(x: Geometry, letters: object, boxes: Any, scale: float, samples:
     wrong = (images < 0) | (images >= source.batch) | (images != images.round())
     if wrong.any():
         raise ValueError(f"boxes names the image {images[wrong][0]:g}, but x has only whole ones below {source.batch}")
-    longest, limit = abs(boxes[:, 3:] - boxes[:, 1:3]).max() * abs(scale), max(_LONGEST_BOX, 4 * max(source.size))
+    longest, limit = abs(boxes[:, 3:] - boxes[:, 1:3]).max() * abs(scale), longest_box(source.size)
     if samples == 0 and longest > limit:
         raise ValueError(
             f"boxes has a side of {longest:g} pixels, but samples=0 allows {limit}; clip it or set samples"

@@ -7,17 +7,16 @@ from typing import Any, NamedTuple
 from rewarp import lang, targets
 from rewarp.arrays import Element, Geometry
 from rewarp.kernels import sampling as sampler
-from rewarp.kernels.prefilter import prefilter
 from rewarp.model import formats, splines
 from rewarp.model.borders import BORDERS
 from rewarp.model.filters import Filter, Label, Nearest, Spline
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Boxes, Positions
 from rewarp.model.sampling import Sampling
-from rewarp.ops import antialiasing, arguments
+from rewarp.ops import antialiasing, arguments, devices
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
-from rewarp.ops.separable import perform
+from rewarp.ops.separable import perform, prefiltering
 
 
 class Options(NamedTuple):
@@ -119,7 +118,7 @@ def _solved(problem: Sampling, result: Geometry) -> Recipe:
 
     orders = (problem.filter.order,) * problem.rank
     working: lang.Type = splines.float_for(orders, problem.source.element, problem.result.element)
-    first = prefilter(problem.source, orders, problem.borders, problem.fill, problem.alpha, working)
+    first = prefiltering(problem.source, orders, problem.borders, problem.fill, problem.alpha, working)
     problem = problem._replace(
         source=first.grid,
         full_size=tuple(length + 2 * margin for length, margin in zip(problem.full_size, first.margins, strict=True)),
@@ -138,6 +137,8 @@ def _solved(problem: Sampling, result: Geometry) -> Recipe:
 def _filtered(problem: Sampling, result: Geometry) -> Recipe:
     if antialiasing.applies(problem):
         return antialiasing.recipe(problem, result)
+    if devices.planning.device:
+        return devices.recipes().sampling(problem, result)  # type: ignore[no-any-return]
     job = sampler.job(problem.with_long_rows(sampler.TILE_WIDTH))
     memory = sum(table.nbytes for table in job.keep)
     return Recipe(result, targets.program(job), lambda: sampler.explain(problem), memory)

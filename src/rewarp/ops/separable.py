@@ -7,13 +7,14 @@ from typing import Any
 
 from rewarp import arrays, targets
 from rewarp.arrays import Geometry
-from rewarp.kernels.prefilter import prefilter
+from rewarp.kernels.prefilter import Prefilter, prefilter
 from rewarp.kernels.separable.label import label_jobs
 from rewarp.kernels.separable.schedule import Schedule
 from rewarp.model import splines
 from rewarp.model.arithmetic import choose
 from rewarp.model.filters import Label, Spline
 from rewarp.model.separable import Separable
+from rewarp.ops import devices
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
 
@@ -29,6 +30,8 @@ def recipe(problem: Separable, result: Geometry, layout: Layout | None = None) -
 
 
 def _filtered(problem: Separable, result: Geometry) -> Recipe:
+    if device := devices.planning.device:
+        return devices.recipes().separable(problem, result, device)  # type: ignore[no-any-return]
     for place, (axis, count) in enumerate(zip(problem.axes, problem.result.size, strict=True)):
         if count * axis.taps > _MOST_TAPS and count > 4:
             return _in_parts(problem, result, place, max(_MOST_TAPS // axis.taps, 4))
@@ -51,6 +54,11 @@ def _voted(problem: Separable, result: Geometry) -> Recipe:
         lambda: f"one pass: a vote over {taps} taps, with float64 weights",
         int(preparation.work),
     )
+
+
+def prefiltering(*arguments: Any) -> Prefilter:
+    """`prefilter` for the device that is being planned for."""
+    return (devices.recipes().Prefilter if devices.planning.device else prefilter)(*arguments)
 
 
 def perform(recipe: Recipe, *operands: Any) -> None:
@@ -80,7 +88,7 @@ def _prefiltered(problem: Separable, result: Geometry) -> Recipe:
     orders = [axis.filter.order if isinstance(axis.filter, Spline) else 0 for axis in problem.axes]
     borders = [axis.border for axis in problem.axes]
     working = splines.float_for(orders, problem.source.element, problem.element)
-    first = prefilter(problem.source, orders, borders, problem.fill, bool(problem.alpha), working)
+    first = prefiltering(problem.source, orders, borders, problem.fill, bool(problem.alpha), working)
     axes = []
     for axis, margin in zip(problem.axes, first.margins, strict=True):
         step, origin, divisor = axis.terms

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays, targets
-from rewarp.arrays import IMAGE, KINDS, Element, Geometry, Spec
+from rewarp.arrays import IMAGE, KINDS, Element, Geometry
 from rewarp.kernels.sampling import grids
 from rewarp.model.formats import Quant
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Matrix
-from rewarp.ops import arguments, engine, matrices, sampling
+from rewarp.ops import arguments, devices, engine, matrices, sampling
 from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe
 from rewarp.ops.images import on_image
@@ -128,8 +128,8 @@ def affine_grid(
     array([[[[-0.5,  0. ],
              [ 0.5,  0. ]]]])
     """
-    numbers = matrices.numbers_of("theta", theta)
-    if type(numbers) is not Spec:
+    numbers = matrices.in_place("theta", theta)
+    if type(numbers) is np.ndarray:
         matrices.check_finite("theta", numbers)
     return engine.run(_plan_grid, (size, align_corners, grid_layout, device), out, numbers, theta)
 
@@ -163,6 +163,13 @@ def _plan_warp(given: Any, x: Geometry, matrix: Geometry, out: Geometry | None) 
     return sampling.recipe(problem, result, layout)
 
 
+def grid_work(grid: Grid, align_corners: bool) -> Any:
+    """A recipe's work for writing the grids of dense float64 matrices."""
+    if devices.planning.device:
+        return devices.recipes().grids.work(grid, align_corners)
+    return targets.program(grids.job(grid, align_corners))
+
+
 def _plan_grid(given: Any, numbers: Geometry, theta: Geometry, out: Geometry | None) -> Recipe:
     size, align_corners = arguments.size_of(given[0]), arguments.flag("align_corners", given[1])
     rank = len(size)
@@ -173,5 +180,5 @@ def _plan_grid(given: Any, numbers: Geometry, theta: Geometry, out: Geometry | N
     element = Element("float64", 8) if theta.element.name == "float64" else Element("float32", 4)
     shape = (theta.shape[0], *size, rank) if given[2] == "last" else (theta.shape[0], rank, *size)
     result = result_geometry(shape, element, theta.kind, out)
-    work = None if 0 in shape else targets.program(grids.job(layout.grid(result), align_corners))
+    work = None if 0 in shape else grid_work(layout.grid(result), align_corners)
     return Recipe(result, work, lambda: "one pass\narithmetic: float64")

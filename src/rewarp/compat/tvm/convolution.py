@@ -16,7 +16,7 @@ from rewarp.model import formats
 from rewarp.model.adjustments import Cut
 from rewarp.model.arithmetic import FLOATS
 from rewarp.model.grid import Grid
-from rewarp.ops import arguments, sampling
+from rewarp.ops import arguments, devices, sampling
 from rewarp.ops.arguments import Array
 from rewarp.ops.conventions import LINEAR
 from rewarp.ops.engine import Recipe, run
@@ -77,6 +77,7 @@ def _dense(letters: str, lengths: dict[str, int], element: arrays.Element) -> Gr
 
 
 def _plan(given: Any, data: Geometry, offset: Geometry, kernel: Geometry, out: Geometry | None) -> Recipe:
+    devices.refuse("deformable_conv2d")
     strides, padding, dilation, groups, kernel_groups, dtype, letters = given
     layout, is_planar = plane_layout(data, letters), letters == "NCHW"
     source, moves = layout.grid(data), layout_of(offset, letters, 2, "offset").grid(offset)

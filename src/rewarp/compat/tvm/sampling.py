@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rewarp import arrays, lang, targets
+from rewarp import arrays, lang
 from rewarp.arrays import Element, Geometry, Spec
 from rewarp.compat import _resizing
 from rewarp.compat._sampling import FLOAT32, Sampler
 from rewarp.compat.tvm.tensors import PLANE_LAYOUTS, check_float, plane_layout
-from rewarp.kernels.sampling import grids
 from rewarp.model import formats
 from rewarp.model.adjustments import Adjustment, Fold, Snap, Unnormalise
 from rewarp.model.filters import Cubic, Filter
@@ -22,6 +21,7 @@ from rewarp.ops.conventions import LINEAR, NEAREST
 from rewarp.ops.engine import Recipe, freeze, run
 from rewarp.ops.layout import layout_of, parse_layout, result_geometry
 from rewarp.ops.remap import grid_letters
+from rewarp.ops.warp import grid_work
 
 _FILTERS: dict[str, Filter] = {"bilinear": LINEAR, "nearest": NEAREST, "bicubic": Cubic(-0.75)}
 _PADDINGS = {"zeros": ("constant", "constant"), "border": ("edge", "edge"), "reflection": ("symmetric", "reflect")}
@@ -37,7 +37,7 @@ def affine_grid(data: Array, target_shape: Sequence[int], align_corners: bool = 
     array([[-1.,  0.,  1.],
            [-1.,  0.,  1.]])
     """
-    return run(_plan_grid, (freeze(target_shape), align_corners), out, matrices.numbers_of("data", data), data)
+    return run(_plan_grid, (freeze(target_shape), align_corners), out, matrices.in_place("data", data), data)
 
 
 def grid_sample(
@@ -137,8 +137,8 @@ def _plan_grid(given: Any, numbers: Geometry, data: Geometry, out: Geometry | No
         return Recipe(result, None, lambda: "an empty result")
     if aligned and 1 in size:
         raise ValueError(f"target_shape is {size}, but with align_corners each length must be at least 2")
-    job = grids.job(parse_layout(grid_letters(rank, "first")).grid(result), aligned)
-    return Recipe(result, targets.program(job), lambda: "one pass\narithmetic: float64")
+    work = grid_work(parse_layout(grid_letters(rank, "first")).grid(result), aligned)
+    return Recipe(result, work, lambda: "one pass\narithmetic: float64")
 
 
 def _element(data: Geometry, filter: Filter) -> Element:

@@ -83,15 +83,11 @@ def average(
     for first in loop(0, total, TILE_ROWS):
         rows = lang.minimum(TILE_ROWS, total - first)
         for probe in loop(rows):
-            offsets = [
-                (2 * digit.value + 1 - length).to(float32) * 0.5 * step
-                for digit, length, step in zip(digits, lengths, steps, strict=True)
-            ]
-            weight, *others = (footprints.probe_weight(offset, averager.quality) for offset in offsets)
-            weights[probe] = math.prod(others, start=weight).to(working)
+            offsets, weight = footprints.probe_at([digit.value for digit in digits], lengths, steps, averager.quality)
+            weights[probe] = weight.to(working)
             total_weight.value += weights[probe]
             _place(averager, centres, sides, offsets, span.width, maps, probe * TILE_WIDTH)
-            _count_on(digits, lengths)
+            count_on(digits, lengths)
         run_sampler(probed.sampler, [], span.width, rows, [probes, image, *maps], sampler_scratch)
 
         for index in _elements(averager, job, span.width, GRAIN):
@@ -113,12 +109,10 @@ def _span(averager: Averager, staged: Footprints, first: Value, pitch: Value, le
         for side, count in enumerate(most):
             wanted = lang.load(staged.counts(side).at(first + column), vector)
             count.value = lang.maximum(count.value, select(is_member, wanted, 1))
-    longest, *others = (lang.reduce(lang.maximum, count.value).to(int64) for count in most)
-    # Members of unlike shapes could together ask for far more than each may.
-    longest = lang.clamp(averager.quality.most_probes // math.prod(others[1:], start=others[0]), 1, longest)
+    counts = [lang.reduce(lang.maximum, count.value).to(int64) for count in most]
     start = lang.trailing_zeros(members.value).to(int64) & -GRAIN
     stop = TILE_WIDTH - (lang.leading_zeros(members.value).to(int64) & -GRAIN)
-    return _Span(members.value, start, stop - start, [longest, *others])
+    return _Span(members.value, start, stop - start, footprints.affordable(counts, averager.quality))
 
 
 def _in_level(
@@ -130,7 +124,7 @@ def _in_level(
     sides = [[Array(lang.allocate(TILE_WIDTH * type.size), type) for _ in axes] for _ in axes]
     for axis, border in enumerate(averager.periodic):
         scale, shift = (terms[axis].to(type).repeat(lanes) for terms in (probed.scale, probed.shift))
-        fold = _folder(border, probed.length[axis].to(type).repeat(lanes), level)
+        fold = folder(border, probed.length[axis].to(type).repeat(lanes), level)
         for column in loop(0, width, lanes):
             is_member = lang.load(staged.levels.at(first + column), int32.vector(lanes)) == level
             centre = lang.load(staged.centres(axis, type).at(first + column), type.vector(lanes))
@@ -142,7 +136,7 @@ def _in_level(
     return centres, sides
 
 
-def _folder(border: str | None, length: Value, level: Value) -> Callable[[Value], tuple[Value, Operand]]:
+def folder(border: str | None, length: Value, level: Value) -> Callable[[Value], tuple[Value, Operand]]:
     """What moves a centre into the image, where probes are quickest, and gives -1 if that mirrors its footprint."""
     if border is None:
         return lambda centre: (centre, 1)
@@ -180,7 +174,7 @@ def _place(
             lang.store(Array(map, vector.scalar).at(first + column), position)
 
 
-def _count_on(digits: list[Variable], lengths: list[Value]) -> None:
+def count_on(digits: list[Variable], lengths: list[Value]) -> None:
     carry = lang.lift(1)
     for digit, length in zip(digits, lengths, strict=True):
         wraps = digit.value + carry == length

@@ -65,7 +65,7 @@ class Launches:
         buffers = [Footprints.size()]
         for size in (TILE_ROWS * probe.size, working.size, result.element.size):
             buffers.append(buffers[-1] + size * row_size + 128)
-        width, height, depth = _from_x(result.size, 1)
+        width, height, depth = from_x(result.size, 1)
         self._record = Record(
             targets.compiled(measure.measure, measure.PARAMETERS, measurer),
             0,
@@ -76,7 +76,7 @@ class Launches:
             (max(source.size) - 1).bit_length(),
             (width, height, depth),
             strides_of(result),
-            *_limits(problem),
+            *blank_limits(problem),
             source.channels,
             (buffers[0], buffers[1], buffers[2], buffers[3]),
         )
@@ -113,7 +113,7 @@ def _probing(level: Level, probes: Grid, position: Type) -> targets.Job:
 
 
 def _probed(job: targets.Job, level: Level) -> Probed:
-    terms = _from_x(level.scales, 1.0), _from_x(level.shifts, 0.0), _from_x(level.grid.size, 1)
+    terms = from_x(level.scales, 1.0), from_x(level.shifts, 0.0), from_x(level.grid.size, 1)
     return Probed(_sampler(job), strides_of(level.grid).batch, *terms)
 
 
@@ -129,7 +129,7 @@ def _element(type: Type) -> Element:
     return Element(repr(type), type.size)
 
 
-def _from_x(items: Sequence[Any], absent: Any) -> tuple[Any, Any, Any]:
+def from_x(items: Sequence[Any], absent: Any) -> tuple[Any, Any, Any]:
     x, y, z = (*items[::-1], absent)[:3]
     return x, y, z
 
@@ -143,11 +143,11 @@ def _rows(element: Element, channels: int, is_planar: bool, rank: int) -> Grid:
     )
 
 
-def _limits(problem: Sampling) -> tuple[tuple[float, float, float], tuple[float, float, float]]:
+def blank_limits(problem: Sampling) -> tuple[tuple[float, float, float], tuple[float, float, float]]:
     """The positions beyond which a result is blank."""
     lows, highs = [], []
     for length, margin, border in zip(problem.full_size, problem.margins, problem.borders, strict=True):
         reach = 0 if problem.transparent else margin + problem.filter.radius if border == "constant" else _FINITE
         lows.append(-reach)
         highs.append(length - 2 * margin - 1 + reach)
-    return _from_x(lows, 0.0), _from_x(highs, 0.0)
+    return from_x(lows, 0.0), from_x(highs, 0.0)

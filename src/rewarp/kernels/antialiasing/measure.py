@@ -83,7 +83,7 @@ def _stage(measurer: Measurer, job: Fields, tile: Tile, staged: Footprints, read
         read, marked, levels = reader(row), Variable(0, lang.uint64), Variable(0, lang.uint32.vector(lanes))
         for column in loop(0, tile.pitch, lanes):
             (centres, sides, known), index = read(column), row * TILE_WIDTH + column
-            shrinks = _shrinks(sides) & _is_near(measurer, limits, centres, sides)
+            shrinks = any_shrinks(sides) & is_near(measurer, limits, centres, sides)
             shrinks &= lang.lane_numbers(lanes) < (tile.width - column).to(int32)
             lang.store(staged.levels.at(index), lang.constant(int32.vector(lanes), -1))
             with when(lang.any_lane(shrinks)):
@@ -106,11 +106,11 @@ def _store(staged: Footprints, index: Value, centres: list[Value], footprint: Fo
             lang.store(staged.sides(number, axis).at(index), part)
 
 
-def _shrinks(sides: list[Side]) -> Value:
+def any_shrinks(sides: list[Side]) -> Value:
     return some([footprints.may_shrink(side) for side in sides])
 
 
-def _is_near(measurer: Measurer, limits: list[list[Value]], centres: list[Value], sides: list[Side]) -> Value:
+def is_near(measurer: Measurer, limits: list[list[Value]], centres: list[Value], sides: list[Side]) -> Value:
     """Whether a position is finite, and may give anything but a blank pixel."""
     conditions = []
     for centre, (low, high), (part, *parts) in zip(centres, limits, zip(*sides, strict=True), strict=True):
@@ -119,7 +119,7 @@ def _is_near(measurer: Measurer, limits: list[list[Value]], centres: list[Value]
     return every(conditions)
 
 
-def _affine(entries: list[list[Value]], lanes: int) -> list[Side]:
+def affine_sides(entries: list[list[Value]], lanes: int) -> list[Side]:
     return [[row[side].to(float32).repeat(lanes) for row in entries] for side in range(len(entries))]
 
 
@@ -133,7 +133,7 @@ def _product(job: Fields, entries: list[list[Value]], tile: Tile, column: Operan
 def _open_matrix(measurer: Measurer, job: Fields, entries: list[list[Value]], tile: Tile, lanes: int) -> _Opened:
     is_affine = len(entries) == measurer.source.rank
     if is_affine:
-        return _shrinks(_affine(entries, 1)), lambda: _matrix_reader(measurer, job, entries, tile, lanes)
+        return any_shrinks(affine_sides(entries, 1)), lambda: _matrix_reader(measurer, job, entries, tile, lanes)
     across, down = lang.constant(float64, 0, 1, 0, 1), lang.constant(float64, 0, 0, 1, 1)
     sums = _product(job, entries, tile, across * (tile.width - 1).to(float64), down * (tile.rows - 1).to(float64))
     # The matrix may have any scale, but float32 may not. A power of two keeps a zero denominator exact.
@@ -146,7 +146,7 @@ def _matrix_reader(measurer: Measurer, job: Fields, entries: list[list[Value]], 
     """Each row starts from float64, so a narrower type has to carry only the few steps along it."""
     type, is_affine = measurer.position, len(entries) == measurer.source.rank
     slopes = [[entry.to(type).repeat(lanes) for entry in row[:-1]] for row in entries]
-    uniform = footprints.footprint(_affine(entries, lanes), measurer.quality) if is_affine else None
+    uniform = footprints.footprint(affine_sides(entries, lanes), measurer.quality) if is_affine else None
 
     def read_row(row: Value) -> Callable[[Value], _Pixels]:
         starts = [start.to(type).repeat(lanes) for start in _product(job, entries, tile, 0, row.to(float64))]
@@ -155,7 +155,7 @@ def _matrix_reader(measurer: Measurer, job: Fields, entries: list[list[Value]], 
             x = (column.to(int32) + lang.lane_numbers(lanes)).to(type)
             sums = [lang.fma(terms[0], x, start) for terms, start in zip(slopes, starts, strict=True)]
             if is_affine:
-                return _Pixels(sums, _affine(slopes, lanes), uniform)
+                return _Pixels(sums, affine_sides(slopes, lanes), uniform)
             return _Pixels(*footprints.perspective(slopes, sums))
 
         return read
@@ -217,5 +217,5 @@ def _open_maps(halos: list[Array], tile: Tile, lanes: int) -> _Opened:
     found = Variable(0, int32.vector(lanes))
     for row in loop(tile.rows):
         for column in loop(0, tile.pitch, lanes):
-            found.value |= -_shrinks([step(row, column, 0, distance) for distance in distances]).to(int32)
+            found.value |= -any_shrinks([step(row, column, 0, distance) for distance in distances]).to(int32)
     return lang.any_lane(found.value < 0), lambda: lambda row: functools.partial(read, row)

@@ -73,7 +73,7 @@ def _blocks(problem: Sampling) -> _Blocks:
     return _Blocks(number, -(-source.channels // number), packs)
 
 
-def _thickened(problem: Sampling) -> Sampling:
+def thickened(problem: Sampling) -> Sampling:
     """Repeat a single row or slice where its border would, so that not every window overhangs."""
     source, borders = problem.source, list(problem.borders)
     size, strides = list(source.size), list(source.strides)
@@ -89,7 +89,7 @@ def _as_read(problem: Sampling, blocks: _Blocks) -> Sampling:
     Packed, it has the channels of the smallest block, and rows of an odd number of cache lines.
     """
     if not blocks.packs:
-        return _thickened(problem)
+        return thickened(problem)
     source, pixel = problem.source, blocks.channels * problem.source.element.size
     packed = source._replace(
         channels=source.channels // blocks.number,

@@ -43,7 +43,7 @@ class Locator(NamedTuple):
     fraction: Type
 
 
-class _Axis:
+class SourceAxis:
     """One axis of the source. `first` is always the index of a window's first tap, counted from the held origin."""
 
     def __init__(self, locator: Locator, job: Fields, number: int, lanes: int) -> None:
@@ -158,7 +158,7 @@ def locate(locator: Locator, record: Value, arrays: Value, scratch: Value, *corn
     """Stage a tile, given the addresses of its maps or its matrix. Return the kinds of pixel that it has."""
     job, tile, staging = Fields(record, Record), Tile(*corners), Staging.at(scratch)
     lanes, source, addresses = targets.current().width // 4, locator.source, Array(arrays, pointer)
-    stager = _Stager(locator, job, [_Axis(locator, job, number, lanes) for number in range(source.rank)], staging)
+    stager = _Stager(locator, job, [SourceAxis(locator, job, number, lanes) for number in range(source.rank)], staging)
     order = sorted(range(lanes), key=_order(lanes).__getitem__) if locator.is_biased else list(range(lanes))
     left = (tile.x + job.origin[0]).to(float64) + lang.constant(float64, *order)
     valid, kinds = low_bits(tile.width), Variable(0)
@@ -225,7 +225,7 @@ class _Stager(NamedTuple):
 
     locator: Locator
     job: Fields
-    axes: list[_Axis]
+    axes: list[SourceAxis]
     staging: Staging
 
     def split(self, places: list[Value]) -> tuple[list[Value], list[Value]]:
@@ -270,7 +270,7 @@ class _Stager(NamedTuple):
         with when(lang.all_lanes(self.quick(firsts)), likely=True):
             self.store_quick(index, firsts, fractions)
         with lang.otherwise():
-            blank = some([_is_blank(*items) for items in zip(axes, places, firsts, strict=True)])
+            blank = some([gives_blank(*items) for items in zip(axes, places, firsts, strict=True)])
             mark(staging.blank, blank)
             offsets, safe = (
                 staging.offsets(locator.offset).at(index),
@@ -297,7 +297,7 @@ class _Stager(NamedTuple):
         return moved
 
 
-def _is_blank(axis: _Axis, position: Value, first: Value) -> Value:
+def gives_blank(axis: SourceAxis, position: Value, first: Value) -> Value:
     if axis.locator.has_reach:
         return axis.natural(axis.is_beyond_reach(position if axis.locator.cell == int32 else position.to(float64)))
     return axis.misses(first) if axis.border == "constant" else axis.natural(position != position)

@@ -73,7 +73,7 @@ def _element(working: lang.Type) -> Element:
     return Element(repr(working), working.size)
 
 
-def _locator(problem: Sampling, blender: Blender) -> locate.Locator:
+def locator_for(problem: Sampling, blender: Blender) -> locate.Locator:
     rule, working = blender.arithmetic
     positions = AFFINE if isinstance(problem.positions, Boxes) else problem.positions
     if positions == Matrix(True) and set(problem.borders) == {"constant"}:
@@ -118,7 +118,7 @@ class Variants:
 
     def __init__(self, problem: Sampling, packs: bool) -> None:
         self.blender = blender = blender_for(problem)
-        (rule, working), locator = blender.arithmetic, _locator(problem, blender)
+        (rule, working), locator = blender.arithmetic, locator_for(problem, blender)
         self.is_planar = blender.arrangement.kind == "planes"
         self.patch = blender.source if problem.holds_fill or rule != "float" else _element(working)
         self.weights = problem.rank * (1 if rule == "fixed" else blender.taps) * (blender.taps > 1)  # planes of them

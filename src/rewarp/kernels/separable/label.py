@@ -23,7 +23,7 @@ from rewarp.model.sampling import encode
 from rewarp.model.separable import Separable
 from rewarp.targets import Job
 
-_TIE = 1e-11  # totals closer than this differ only by rounding
+TIE = 1e-11  # totals closer than this differ only by rounding
 _TILE_WIDTH, _TASK_TAPS = 1024, 1 << 17
 
 
@@ -138,7 +138,7 @@ class _Ballot:
             slot = self._used[number]
             label, total = self._labels[slot], self._totals[slot]
             wins = total > most.value + select(
-                self._value(label) < self._value(best.value), lang.lift(-_TIE, float64), _TIE
+                self._value(label) < self._value(best.value), lang.lift(-TIE, float64), TIE
             )
             best.value, most.value = select(wins, label, best.value), select(wins, total, most.value)
             self._totals[slot] = 0
@@ -243,7 +243,7 @@ class _Row:
         windows, stride, has_fill = self._windows, self._job.source[5], "constant" in self._kind.borders
         start, count = windows.start(x) + windows.skip(x), windows.count(x)
         label, is_mixed = Variable(0, self._type), Variable(1, uint8)
-        is_whole = (start >= self._first) & (start + count <= self._end) & (self._inside.value > 1 - _TIE)
+        is_whole = (start >= self._first) & (start + count <= self._end) & (self._inside.value > 1 - TIE)
         with when((self._job.compares_rows != 0) & is_whole, likely=True):
             top = self._rows[0] + start * stride
             label.value, is_mixed.value = lang.load(top, self._type), self._differs[start]
@@ -258,6 +258,6 @@ class _Row:
                     self._ballot.add(lang.load(self._rows[row] + offset, self._type), weight * self._weights[row])
                 outside.value -= select(is_inside, weight * self._inside.value, 0)
             if has_fill:
-                self._ballot.add(self._fill, select(outside.value > _TIE, outside.value, 0))
+                self._ballot.add(self._fill, select(outside.value > TIE, outside.value, 0))
             label.value = self._ballot.winner()
         return label.value

@@ -10,7 +10,7 @@ from rewarp import lang, targets
 from rewarp.arrays import Element
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, overlapping
 from rewarp.lang import Array, Type, Value, float64, int32, select
-from rewarp.model import formats
+from rewarp.model import formats, pixels
 from rewarp.model.separable import Alpha, Ending
 
 Form = Literal["packed", "reversed", "planar", "strided"]
@@ -49,8 +49,8 @@ class _Row(NamedTuple):
     def read(self, x: Value, lanes: int, channels: list[Value]) -> list[Value]:
         count, vector = len(channels), self.type.vector(lanes)
         if self.form in ("packed", "reversed"):
-            pixels = lang.load(self._run(x, count), self.type.vector(lanes * count))
-            return [pixels[channel::count] for channel in range(count)][:: -1 if self.form == "reversed" else 1]
+            run = lang.load(self._run(x, count), self.type.vector(lanes * count))
+            return [run[channel::count] for channel in range(count)][:: -1 if self.form == "reversed" else 1]
         if self.form == "planar":
             return [lang.load(self._at(x, channel), vector) for channel in channels]
         return [
@@ -133,20 +133,9 @@ def _move(
         block(x, 1)
 
 
-def _converted(value: Value, source: Element, target: Element, working: Type) -> Value:
-    if source.name == target.name:
-        return formats.in_native_order(formats.in_native_order(value, source), target)
-    return formats.narrow(formats.widen(value, source, working), target)
-
-
 def load_pixels(transfer: Transfer, job: Any, source: Value, target: Value, first: Value, end: Value) -> None:
     def change(_: Value, __: list[Value], values: list[Value]) -> list[Value]:
-        if not transfer.alpha:
-            return [_converted(value, transfer.source, transfer.target, transfer.working) for value in values]
-        values = formats.premultiply([formats.widen(value, transfer.source, transfer.working) for value in values])
-        if transfer.alpha == "bytes":
-            values[:-1] = [colour * (1 / 255) for colour in values[:-1]]
-        return [formats.narrow(value, transfer.target) for value in values]
+        return pixels.staged(values, transfer.source, transfer.target, transfer.alpha)
 
     _move(transfer, job, (source, target), False, (first, end), change)
 
@@ -168,19 +157,6 @@ def store_rows(transfer: Transfer, call: Call) -> None:
 
     known_scales = [scales(lang.lift(channel)) for channel in range(transfer.channels) if finish == "scale"]
 
-    def results(values: list[Value]) -> list[Value]:
-        if not (transfer.alpha or transfer.requantises):
-            return [_converted(value, transfer.source, rounded, working) for value in values]
-        values = [formats.widen(value, transfer.source, working) for value in values]
-        if transfer.alpha == "bytes":
-            alpha = values[-1]
-            values[:-1] = [select(alpha == 0, colour, lang.floor(colour * 255 / alpha)) for colour in values[:-1]]
-        elif transfer.alpha:
-            values = formats.unpremultiply(values)
-        if transfer.requantises:
-            values = [lang.fma(value, gain, offset) for value in values]
-        return [formats.narrow(value, rounded) for value in values]
-
     for row in lang.loop(call.rows):
         # For an argmax, the leading score of each pixel of the tile, and behind each row of those their channels.
         scores = tile.state + (
@@ -191,18 +167,16 @@ def store_rows(transfer: Transfer, call: Call) -> None:
         def change(
             x: Value, channels: list[Value], values: list[Value], scores: Value = scores, leaders: Value = leaders
         ) -> list[Value] | None:
-            values = results(values)
+            values = pixels.rounded(
+                values, transfer.source, rounded, transfer.alpha, [gain, offset] * transfer.requantises
+            )
             if not finish:
                 return values
             values = [formats.widen(value, rounded, working) for value in values]
             if finish == "threshold":
                 return [(value > level).to(lang.uint8) for value in values]
             if finish == "scale":
-                terms = known_scales or map(scales, channels)
-                return [
-                    formats.narrow(lang.fma(value, *term), transfer.target)
-                    for value, term in zip(values, terms, strict=True)
-                ]
+                return pixels.scaled(values, known_scales or map(scales, channels), transfer.target)
             _compete(values[0], number, scores + x * working.size, leaders + x * 4)
             return None
 
@@ -223,9 +197,8 @@ def _as_target(element: Element) -> Change:
 
 
 def _compete(score: Value, channel: Value, best: Value, leader: Value) -> None:
-    """As in NumPy, the first of equal scores wins, and the first NaN beats everything."""
     leading, number = lang.load(best, score.type), lang.load(leader, int32.vector(score.lanes))
-    wins = ~(score <= leading) & (leading == leading)
+    wins = pixels.beats(score, leading)
     # If the compiler saw these selects it would make masked stores of them, which some processors take 20 cycles for.
     lang.store(best, lang.opaque(select(wins, score, leading)))
     lang.store(leader, lang.opaque(select(wins, channel, number)))

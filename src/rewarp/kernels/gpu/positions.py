@@ -1,0 +1,87 @@
+"""Position sources for one thread, and the operands that they come from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rewarp import lang
+from rewarp.arrays import Pointer
+from rewarp.kernels.gpu.access import Access, View
+from rewarp.kernels.sampling.sources import read_matrix
+from rewarp.kernels.sampling.staging import Strides, strides_of
+from rewarp.lang import Fields, Type, Value, float64
+from rewarp.model.positions import Maps, Matrix
+from rewarp.model.sampling import Sampling
+from rewarp.targets.gpu import Table
+
+
+class Placing(NamedTuple):
+    """A part of a job's record. A single matrix from the host follows the whole record, which saves copying it."""
+
+    maps: tuple[Strides, Strides, Strides]
+    origin: tuple[int, int, int]  # of the result
+
+
+class Origin(NamedTuple):
+    """What a kernel is specialised on."""
+
+    maps: tuple[Access, ...]  # one for each operand; none for a matrix in the record
+    offset: Type
+
+
+def plan(problem: Sampling, offset: Type) -> tuple[Origin, Placing]:
+    count = problem.rank if len(problem.maps) == 1 and isinstance(problem.positions, Maps) else 1
+    x, y, z = [*map(strides_of, problem.maps), *[Strides(0, 0, 0, 0, 0)] * 3][:3]
+    accesses = tuple(Access.of(grid, count) for grid in problem.maps)
+    return Origin(accesses, offset), Placing((x, y, z), (*problem.result_origin[::-1], 0)[:3])
+
+
+def given(
+    problem: Sampling, origin: Origin, queue: Any, operands: Sequence[Any]
+) -> tuple[Origin, bytes, list[Pointer]]:
+    """For one call: what to specialise on, what to put behind the record, and the operands that are left."""
+    first = operands[0]
+    is_on_host = type(first) is not Pointer or type(first.buffer) is Table
+    if isinstance(problem.positions, Matrix) and problem.maps[0].batch == 1 and is_on_host:
+        matrix = first.buffer.contents[first.offset :] if type(first) is Pointer else first
+        return origin._replace(maps=()), matrix.tobytes(), list(map(queue.resident, operands[1:]))
+    pointers = list(map(queue.resident, operands))
+    accesses = tuple([access.at(pointer.offset) for access, pointer in zip(origin.maps, pointers, strict=False)])
+    return origin._replace(maps=accesses), b"", pointers
+
+
+class Positions:
+    def __init__(
+        self, source: Matrix | Maps, origin: Origin, job: Any, behind: Value, operands: Sequence[Value], image: Value
+    ) -> None:
+        """`job` has the fields `placing` and `image`, and `behind` is the end of its record."""
+        self._source, self._axes, self._origin = source, job.image.axes, job.placing.origin
+        self._views = [
+            View.of(access, operands[place], job.placing.maps[place], image, origin.offset)
+            for place, access in enumerate(origin.maps)
+        ]
+        self._matrix = self._views[0].address if self._views else behind
+
+    def matrix(self, rank: int) -> list[list[Value]]:
+        assert isinstance(self._source, Matrix)
+        return read_matrix(self._source, rank, self._matrix)
+
+    def absolute(self, index: Sequence[Value]) -> list[Value]:
+        """An output's index in the whole result."""
+        return [(place + self._origin[axis].to(lang.int32)).to(float64) for axis, place in enumerate(index)]
+
+    def at(self, index: Sequence[Value], bias: float) -> list[Value]:
+        """`index` is (x, y[, z]) in the result's window."""
+        source, rank, whole = self._source, len(index), self.absolute(index)
+        axes: list[Fields] = [self._axes[axis] for axis in range(rank)]
+        if isinstance(source, Maps):
+            count = rank if len(self._views) == 1 else 1
+            stored = source.unpack([value for view in self._views for value in view.read(view.offset(*index), count)])
+            return [
+                source.at(stored[number], number, whole[number], axis.scale, axis.centre, bias)
+                for number, axis in enumerate(axes)
+            ]
+        if source.is_exact:
+            return source.at(self.matrix(rank), whole, [bias] * rank)
+        return source.adjusted_at(self.matrix(rank), whole, [axis.centre for axis in axes], bias)

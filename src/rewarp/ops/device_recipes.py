@@ -1,0 +1,82 @@
+"""From problems to their launches on a device. This is imported only once one is used."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from rewarp.arrays import Geometry, Pointer
+from rewarp.kernels.antialiasing import Level
+from rewarp.kernels.gpu import grids
+from rewarp.kernels.gpu.antialiasing import Averaging
+from rewarp.kernels.gpu.prefilter import Prefilter
+from rewarp.kernels.gpu.resizing import Batch, Resizing
+from rewarp.kernels.gpu.sampling import Sampler
+from rewarp.model.footprints import Quality
+from rewarp.model.sampling import Sampling
+from rewarp.model.separable import Separable
+from rewarp.ops.batches import Member, Piece
+from rewarp.ops.engine import Recipe
+from rewarp.ops.separable import explain
+from rewarp.targets.gpu import Device
+
+__all__ = ["Prefilter", "antialiased", "batch", "grids", "sampling", "separable"]
+
+
+def separable(problem: Separable, result: Geometry, device: Device) -> Recipe:
+    job = Resizing(problem, device)
+
+    def notes() -> str:
+        if job.shape.arithmetic:
+            return explain(problem, job.stages())
+        return f"one pass: a vote over {' x '.join(str(axis.taps) for axis in problem.axes)} taps"
+
+    return Recipe(result, job, notes, job.memory.contents.size)
+
+
+def sampling(problem: Sampling, result: Geometry) -> Recipe:
+    sampler = Sampler(problem)
+    return Recipe(result, sampler, sampler.explain, sampler.memory.contents.size)
+
+
+def antialiased(
+    problem: Sampling, result: Geometry, quality: Quality, level: Callable[[int], tuple[Level, Callable[..., Any]]]
+) -> Recipe:
+    """The whole pyramid is built, since asking the device how much of it is needed would mean waiting for it."""
+    levels, builders = zip(*map(level, range((max(problem.source.size) - 1).bit_length() + 1)), strict=True)
+    plain, averaging = Sampler(problem), Averaging(problem, quality, levels)
+
+    def work(target: Pointer, source: Pointer, *positions: Any) -> None:
+        pyramid = target.queue.allocate(averaging.starts[-1])
+        base = image = builders[0](source)
+        for build, start in zip(builders[1:], averaging.starts[1:], strict=False):
+            image = build(image, pyramid + start)
+        plain(target, source, *positions)
+        averaging(target, base, pyramid, *positions)
+
+    def notes() -> str:
+        return f"{plain.explain()}\nwhere the map shrinks: up to {quality.most_probes} probes of {len(levels)} levels"
+
+    return Recipe(result, work, notes)
+
+
+@functools.lru_cache(256)
+def _jobs(
+    make: Callable[..., list[Piece]], arguments: tuple[Hashable, ...], device: Device
+) -> list[tuple[Resizing, Piece]]:
+    return [(Resizing(piece.problem, device), piece) for piece in make(*arguments)]
+
+
+def batch(members: list[Member], result: Geometry, device: Device) -> Recipe:
+    entries = [(member, *entry) for member in members for entry in _jobs(member.make, member.arguments, device)]
+    jobs = Batch([job for _, job, _ in entries], [member.offset + piece.offset for member, _, piece in entries])
+
+    def work(target: Pointer, *inputs: Pointer) -> None:
+        jobs(target, [inputs[member.input] if piece.source is None else piece.source for member, _, piece in entries])
+
+    def notes() -> str:
+        _, job, piece = entries[0]
+        return f"{len(entries)} jobs, of which the first is:\n{explain(piece.problem, job.stages())}"
+
+    return Recipe(result, work, notes, jobs.memory.contents.size)
