@@ -1,19 +1,15 @@
-"""The memory of Pillow images, read and written where it lies.
-
-Pillow keeps a table of row addresses, and gives each pixel of several bands 4 bytes. Its Arrow export has neither the
-row stride nor images of several memory blocks, so the table is read from the structure that `Image.getim` points to.
-"""
+"""Pillow images as arrays: read and written where they lie, or else copied through Pillow's public interface."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewarp.arrays import pillow_memory
+from rewarp.arrays.pillow_memory import module as module
 from rewarp.arrays.spec import Geometry
 
 KIND = "pillow "  # and then the mode: as a geometry's kind, it has the result allocated as such an image
@@ -42,28 +38,6 @@ MODES = {
     "F": Storage(np.dtype("float32")),
 }
 
-_structure = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-_word = ctypes.c_ssize_t.from_address
-
-
-def module() -> Any:
-    """`PIL.Image`, which whoever holds an image has imported."""
-    return sys.modules["PIL.Image"]
-
-
-@functools.cache
-def _table_offset() -> int:
-    """Where the structure points to the rows, which differs among versions: after its 8-bit and 32-bit aliases."""
-    probe = module().new("L", (1, 1))
-    words = (ctypes.c_ssize_t * 10).from_address(_structure(probe.getim(), b"Pillow Imaging"))
-    return 8 * next(place for place in range(5, 10) if words[place] == words[place - 2] != words[place - 1] == 0)
-
-
-def _row_table(core: Any) -> int:
-    return _word(_structure(core.ptr, b"Pillow Imaging") + _table_offset()).value
-
 
 class Pixels:
     """An image's memory as an array of shape (H, W) or (H, W, 4), spare bytes included, since that is the quickest."""
@@ -82,53 +56,93 @@ class Pixels:
         return {"shape": shape, "strides": strides, "typestr": dtype.str, "data": (self.address, False), "version": 3}
 
 
-def pixels(image: Any) -> Pixels:
-    """A view, or a copy if the rows are not evenly spaced: Pillow splits a large image into blocks of 16 MiB."""
-    image.load()
-    core = image.im
-    mode, (width, height) = core.mode, core.size
+def _own(mode: str, array: Any) -> Pixels:
+    return Pixels(array, array.ctypes.data, (KIND + mode, array.shape, array.strides, array.dtype))
+
+
+def _read(image: Any) -> Any:
+    """A copy of the pixels, laid out as Pillow's memory is."""
+    dtype, lanes = MODES[image.mode]
+    if lanes:
+        planes = [_read(band) for band in image.split()]
+        return np.stack([planes[band] for band in lanes], -1)
+    data = image.tobytes("raw", "L") if image.mode == "1" else image.tobytes()
+    return np.frombuffer(data, dtype).reshape(image.size[::-1])
+
+
+def _built(mode: str, array: Any) -> Any:
+    """The inverse of `_read`."""
+    storage = MODES[mode]
+    if storage.lanes:
+        planes = np.moveaxis(array[..., storage.bands], -1, 0)
+        return module().merge(mode, [_built("L", plane) for plane in planes])
+    return module().frombytes(mode, array.shape[::-1], array.tobytes(), "raw", "1;8" if mode == "1" else mode)
+
+
+@functools.cache
+def _is_reachable(mode: str) -> bool:
+    """Whether this Pillow keeps an image of this mode where and how `pillow_memory` and `MODES` say."""
     if mode not in MODES:
         raise ValueError(f"the image has mode {mode!r}; convert it to one of {', '.join(MODES)}")
+    storage = MODES[mode]
+    sample = np.arange(60).reshape(3, 5, 4) * 1021
+    if not storage.lanes:
+        sample = sample[..., 1] % 7 % 2 * 255 if mode == "1" else sample[..., 1]
+    sample = sample.astype(storage.dtype)
+    return pillow_memory.holds(_built(mode, sample), sample, (..., storage.bands) if storage.lanes else ...)
+
+
+def _blocks(image: Any) -> list[Pixels]:
+    """Views of a loaded image's rows from top to bottom, or none if its memory is out of reach."""
+    mode, (width, height) = image.mode, image.size
+    if not (_is_reachable(mode) and width and height):
+        return []
     dtype, lanes = MODES[mode]
-    shape, steps = ((height, width, 4), (4, 1)) if lanes else ((height, width), (dtype.itemsize,))
-    if not width * height:
-        return Pixels(core, id(core), (KIND + mode, shape, (0, *steps), dtype))
-    rows = ctypes.string_at(_row_table(core), 8 * height)
-    addresses = memoryview(rows).cast("q")
-    first = addresses[0]
-    stride = addresses[1] - first if height > 1 else width * steps[0]
-    if np.arange(first, first + height * stride, stride).tobytes() == rows:
-        return Pixels(core, first, (KIND + mode, shape, (stride, *steps), dtype))
-    copy = _joined(np.frombuffer(rows, np.int64), width * steps[0])
-    return Pixels(copy, copy.ctypes.data, (KIND + mode, shape, (copy.shape[1], *steps), dtype))
+    shape, steps = ((width, 4), (4, 1)) if lanes else ((width,), (dtype.itemsize,))
+    owner, runs = pillow_memory.runs(image, width * steps[0]) or (None, ())
+    return [Pixels(owner, at, (KIND + mode, (count, *shape), (stride, *steps), dtype)) for at, stride, count in runs]
 
 
-def _joined(rows: Any, length: int) -> Any:
-    """The `length` bytes at each of these addresses."""
-    copy = np.empty((len(rows), length), np.uint8)
-    starts = [0, *(np.flatnonzero(np.diff(rows) != length) + 1).tolist()]
-    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
-        ctypes.memmove(copy.ctypes.data + start * length, int(rows[start]), (stop - start) * length)
-    return copy
+def pixels(image: Any) -> Pixels:
+    """A view, or a copy if the rows are not evenly spaced."""
+    image.load()
+    blocks = _blocks(image)
+    if len(blocks) == 1:
+        return blocks[0]
+    return _own(image.mode, np.concatenate(blocks, dtype=MODES[image.mode].dtype) if blocks else _read(image))
 
 
 def allocator(geometry: Geometry) -> Callable[[], Pixels]:
-    mode, size = geometry.kind.removeprefix(KIND), geometry.shape[1::-1]
-    signature, new_block = (geometry.kind, geometry.shape, geometry.strides, MODES[mode].dtype), module().core.new_block
+    """The result's `owner` is a new image if that has the planned strides, and otherwise an array."""
+    mode, size, new = geometry.kind.removeprefix(KIND), geometry.shape[1::-1], module().new
+    signature = geometry.kind, geometry.shape, geometry.strides, MODES[mode].dtype
 
     def allocate() -> Pixels:
-        core = new_block(mode, size)
-        return Pixels(core, _word(_row_table(core)).value if all(size) else id(core), signature)
+        image = new(mode, size, None)
+        blocks = _blocks(image)
+        if blocks and blocks[0].signature == signature:
+            return Pixels(image, blocks[0].address, signature)
+        return _own(mode, np.empty(geometry.shape, MODES[mode].dtype))
 
     return allocate
 
 
-def image_like(image: Any, core: Any) -> Any:
-    """The `owner` of an allocated result as an image, with the palette and the `info` of `image`."""
-    made = image._new(core)
-    if made.palette:
-        colours = image.im.getpalettemode()
-        core.putpalette(colours, colours, image.im.getpalette(colours, colours))
+def _filled(mode: str, array: Any) -> Any:
+    image, row = module().new(mode, array.shape[1::-1], None), 0
+    for block in map(np.asarray, _blocks(image)):
+        block[...] = array[row : row + len(block)]
+        row += len(block)
+    return image if row or not array.size else _built(mode, array)
+
+
+def image_like(image: Any, result: Pixels) -> Any:
+    """An allocated result as an image, with the palette and the `info` of `image`."""
+    made = result.owner
+    if type(made) is np.ndarray:
+        made = _filled(result.signature[0].removeprefix(KIND), made)
+    made.info = image.info.copy()
+    if image.palette and made.mode in ("P", "PA"):
+        made.putpalette(image.getpalette(image.palette.mode), image.palette.mode)
     return made
 
 
@@ -165,9 +179,8 @@ def from_array(image: Any, array: Any) -> Any:
         raise TypeError(
             f"no Pillow mode holds a result of shape {array.shape} and type {array.dtype}; pass x=numpy.asarray(image)"
         )
-    result = image_like(image, module().core.new_block(mode, array.shape[1::-1]))
-    bands(result)[...] = array.view(np.uint8) * np.uint8(255) if array.dtype == bool else array
-    return result
+    array = array.view(np.uint8) * np.uint8(255) if array.dtype == bool else array.astype(MODES[mode].dtype, copy=False)
+    return image_like(image, _own(mode, array[..., lanes] if array.ndim == 3 else array))
 
 
 _GREY_MODES = {"bool": "1", "uint8": "L", "uint16": "I;16", "int32": "I", "float32": "F"}

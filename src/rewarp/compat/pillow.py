@@ -169,7 +169,7 @@ def _size(size: Any) -> tuple[int, ...]:
 
 def _run(planner: Planner, options: tuple[Any, ...], image: Image, *others: Any) -> Image:
     if type(image) is not Spec:
-        return pillow.image_like(image, run(planner, options, None, pillow.pixels(image), *others).owner)
+        return pillow.image_like(image, run(planner, options, None, pillow.pixels(image), *others))
     bands = image.shape[2:]
     result = run(planner, options, None, Spec(image.shape[:2] + (4,) * len(bands), image.element), *others)
     return Spec(result.shape[:2] + bands, result.element, notes=result.notes)
