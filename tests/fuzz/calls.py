@@ -1,13 +1,10 @@
-"""One call of a public function, and how to make it on guarded memory."""
+"""One call of a public function, and the comparison of two results."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import rewarp as rw
-from rewarp import targets
-from tests.fuzz import guards
-from tests.fuzz.guards import Storage
 
 
 class Call(NamedTuple):
@@ -21,51 +18,21 @@ class Call(NamedTuple):
         given = [*map(_show, self.arguments), *(f"{name}={_show(value)}" for name, value in options.items())]
         return f"{self.function}({', '.join(given)})"
 
-    def plainly(self, **options):
+    def make(self, out=None):
         function = preprocess if self.function == "preprocess" else getattr(rw, self.function)
-        result = function(*self.arguments, **self.options | options)
+        result = function(*self.arguments, **self.options, out=out)
         return result[0] if self.function == "respace" else result
 
-
-class Setting(NamedTuple):
-    """All that must make no difference to a result."""
-
-    target: str
-    threads: int
-    source: Storage
-    positions: Storage
-    out: Storage | None
-
-    @classmethod
-    def draw(cls, random, target):
-        out = Storage.draw(random, may_swap=False) if random.random() < 0.5 else None
-        return cls(target, random.choice([1, 1, 2, 3, 8]), Storage.draw(random), Storage.draw(random), out)
-
-    def make(self, call, blank=None):
-        """`blank` has the result's shape and type, for a setting that passes `out`."""
-        source, *others = call.arguments
-        arguments = (_stored(source, self.source), *(_stored(other, self.positions) for other in others))
-        call, blank = call._replace(arguments=arguments), blank if call.out is None else call.out
-        rw.set_threads(self.threads)
-        with targets.use(next(target for target in targets.runnable() if target.name == self.target)):
-            if call.out is None and (self.out is None or blank is None):
-                return call.plainly()
-            out, memory = (self.out or Storage()).holding(blank)
-            before = memory.copy()
-            assert call.plainly(out=out) is out
-        result, out[...] = out.copy(), blank
-        assert np.array_equal(memory, before), "wrote between the elements of out"
-        return result
+    def make_by_plan(self, out=None):
+        if self.function in ("preprocess", "respace"):
+            return self.make(out)
+        x, *others = self.arguments
+        options = self.options | ({} if out is None else {"out": out})
+        return rw.plan(getattr(rw, self.function), rw.Spec(x.shape, x.dtype), *others, **options)(x)
 
 
 def preprocess(images, out=None, **options):
     return rw.Preprocess(**options)(images, out=out)
-
-
-def _stored(argument, storage):
-    if type(argument) in (tuple, list):
-        return type(argument)(_stored(item, storage) for item in argument)
-    return storage.holding(argument)[0] if isinstance(argument, np.ndarray) else argument
 
 
 def _show(value):
@@ -89,9 +56,3 @@ def _differences(actual, expected):
     return (
         f"{len(places)} of {actual.shape} differ, from {first} to {places[-1]}: {actual[first]}, not {expected[first]}"
     )
-
-
-def set_memory(number):
-    """Successive numbers guard each end in turn, and leave different rubbish."""
-    guards.settings.end = ("last", "first")[number % 2]
-    guards.settings.poison = (guards.POISON, guards.POISON, 0x7F, 0xA5)[number % 4]

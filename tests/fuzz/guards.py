@@ -1,40 +1,65 @@
 """Memory that ends at an inaccessible page and starts out as rubbish: for arguments, tables, results and scratch."""
 
+import collections
 import ctypes
 import math
 import mmap
 import sys
 import threading
 import types
+import weakref
 from typing import NamedTuple
 
 import numpy as np
 
+import rewarp as rw
 from rewarp.targets import pool
 from tests.support.memory import PROT_NONE, holding, mprotect
 
-POISON = 0xFF  # NaN as a float, and -1 as an index
+_PAGE = mmap.PAGESIZE
 
 
 class _Settings:
     end = "last"
-    poison = POISON
+    poison = 0xFF  # NaN as a float, and -1 as an index
+
+    def vary(self, number):
+        """Successive numbers guard each end in turn, and leave different rubbish."""
+        self.end, self.poison = ("last", "first")[number % 2], (0xFF, 0xFF, 0x7F, 0xA5, 0xFF)[number % 5]
 
 
 settings = _Settings()
 """Which end of a block touches the page, and what it holds at first. A result must depend on neither."""
 
 
+_spare = collections.defaultdict(list)  # by length, since mapping costs more than most calls
+
+
+def _mapping(length):
+    mapping = mmap.mmap(-1, length + 2 * _PAGE, flags=mmap.MAP_PRIVATE)
+    address = np.frombuffer(mapping, np.uint8).ctypes.data
+    assert mprotect(address, _PAGE, PROT_NONE) == mprotect(address + _PAGE + length, _PAGE, PROT_NONE) == 0
+    return mapping
+
+
+def _release(mapping, length):
+    np.frombuffer(mapping, np.uint8, length, _PAGE).fill(settings.poison)  # for whoever still points to it
+    _spare[length].append(mapping)
+
+
 def block(size, grain=1):
     """`size` bytes, rounded up to a multiple of `grain`."""
-    page, size = mmap.PAGESIZE, -(-size // grain) * grain
-    length = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, length + 2 * page, flags=mmap.MAP_PRIVATE), np.uint8)
-    address = memory.ctypes.data
-    assert mprotect(address, page, PROT_NONE) == mprotect(address + page + length, page, PROT_NONE) == 0
-    memory[page : page + length] = settings.poison
-    start = page + (length - size) * (settings.end == "last")
-    return memory[start : start + size]
+    size = -(-size // grain) * grain
+    length = -(-size // _PAGE) * _PAGE or _PAGE
+    try:
+        mapping = _spare[length].pop()
+    except IndexError:
+        mapping = _mapping(length)
+    memory = np.frombuffer(mapping, np.uint8, length, _PAGE)
+    memory.fill(settings.poison)
+    if length <= 64 * _PAGE:
+        weakref.finalize(memory, _release, mapping, length).atexit = False
+    return memory[length - size :] if settings.end == "last" else memory[:size]
 
 
 class Storage(NamedTuple):
@@ -58,14 +83,16 @@ class Storage(NamedTuple):
         return cls(order, some(0.2), padded, some(0.1), may_swap and random.random() < 0.15)
 
     def holding(self, x):
-        """A copy of `x`, and the block that it spans exactly."""
+        """A copy of `x`, and the block that it spans exactly. An axis that is broadcast stays so."""
         moved = [axis for axis in self.order[::-1] if axis < x.ndim]
         strides, stride, padded = [0] * x.ndim, x.itemsize, dict(self.padded)
         for axis in moved + [axis for axis in range(x.ndim) if axis not in moved]:
+            if x.strides[~axis] == 0 and not x.flags.writeable:
+                continue
             stride = stride * (1 + (axis in self.stepped)) + padded.get(axis, 0)
             strides[~axis] = -stride if axis in self.flipped else stride
             stride *= x.shape[~axis]
-        reaches = [(length - 1) * stride for length, stride in zip(x.shape, strides, strict=True)]
+        reaches = [max(length - 1, 0) * stride for length, stride in zip(x.shape, strides, strict=True)]
         memory = block(sum(map(abs, reaches)) + x.itemsize)
         dtype = x.dtype.newbyteorder() if self.is_swapped and x.dtype.kind in "iuf" else x.dtype
         view = np.ndarray(x.shape, dtype, memory, -sum(reach for reach in reaches if reach < 0), strides)
@@ -73,7 +100,7 @@ class Storage(NamedTuple):
 
 
 def _empty(shape, dtype=float):
-    return np.ndarray(shape, dtype, block(math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize))
+    return np.ndarray(shape, dtype, block((math.prod(shape) if type(shape) is tuple else int(shape)) * np.dtype(dtype).itemsize))
 
 
 def _zeros(shape, dtype=float):
@@ -97,6 +124,8 @@ def _free_scratch(address):
 
 def install():
     """Guard all that the product allocates from now on. It must not have compiled anything yet."""
+    for name in rw.__all__:  # which imports them
+        getattr(rw, name)
     numpy = types.SimpleNamespace(**vars(np) | {"empty": _empty, "zeros": _zeros})
     for name, module in sys.modules.items():
         if name.startswith("rewarp.") and vars(module).get("np") is np:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import rewarp as rw
+from tests.fuzz.calls import assert_agree
 from tests.support.accuracy import assert_accurate, assert_wins_vote
 from tests.support.draw import INTEGER_TYPES, TYPES, noise, shape_of
 
@@ -27,6 +28,11 @@ def length(random, longest):
     return int(math.exp(random.uniform(0, math.log(longest + 1))))
 
 
+def budget(random, usual):
+    """How many elements a case may have. Most are small, since faults gather at ends and the reference is slow."""
+    return usual * random.choices([0.1, 0.3, 1, 4, 60], [40, 35, 20, 4, 1])[0]
+
+
 def spatial_size(random, rank, pixels):
     size = [length(random, 200) for _ in range(rank)]
     kept = -1 if random.random() < 0.8 else random.randrange(rank)
@@ -37,10 +43,11 @@ def spatial_size(random, rank, pixels):
 
 def fitted(random, size, pixels, kept=-1):
     """Halve sides until there are few enough pixels, sparing the one to keep for as long as possible."""
-    size = list(size)
-    while math.prod(size) > max(pixels, 1):
-        others = [axis for axis, side in enumerate(size) if side > 1 and axis != kept % len(size)]
-        axis = random.choice(others) if others and (math.prod(size) > 3 * size[kept] or random.random() < 0.5) else kept
+    size, kept = list(size), kept % len(size)
+    while (count := math.prod(size)) > max(pixels, 1):
+        others = [axis for axis, side in enumerate(size) if side > 1 and axis != kept]
+        spares = others and (count > 3 * size[kept] or size[kept] == 1 or random.random() < 0.5)
+        axis = random.choice(others) if spares else kept
         size[axis] = (size[axis] + 1) // 2
     return tuple(size)
 
@@ -84,11 +91,13 @@ class Pixels(NamedTuple):
         return x
 
     def image(self, rng, size, batch):
-        layout = self.options["layout"]
+        layout, form = self.options["layout"], rng.random()
         x = self.values(rng, shape_of(layout, size, self.channels, batch), layout.find("C"))
-        if x.dtype.kind in "iu" and rng.random() < 0.1 and self.options.keys() == {"method", "layout"}:
-            if self.options["method"] != "label":  # the steps that overshoot most
-                return np.where(x > np.median(x), np.iinfo(x.dtype).max, np.iinfo(x.dtype).min).astype(x.dtype)
+        is_plain = self.options.keys() == {"method", "layout"} and self.options["method"] != "label"
+        if form < 0.1 and is_plain and x.dtype.kind in "iu":  # the steps that overshoot most
+            return np.where(x > x.flat[0], np.iinfo(x.dtype).max, np.iinfo(x.dtype).min).astype(x.dtype)
+        if form > 0.97 and "alpha" not in self.options:
+            return np.broadcast_to(x.take([0], rng.integers(x.ndim)), x.shape)
         return x
 
     def fill(self, rng):
@@ -108,7 +117,9 @@ def assert_right(actual, oracle, x, options, reach=None, unjudged=False):
 
         assert_wins_vote(actual, LABELS, total_weight)
         return
-    exact = np.where(unjudged, actual.astype(float), oracle(x, **options))
+    exact = oracle(x, **options)
+    exact = np.where(unjudged, actual.astype(float), exact) if np.any(unjudged) else exact
     if method == "nearest" and not options.keys() & {"dtype", "quant", "alpha"}:
-        np.testing.assert_array_equal(actual.astype(float), exact)
+        assert_agree(actual.astype(float), exact)
+        return
     assert_accurate(actual, exact, x, np.append(fill, options.get("out", 0)).astype(float), reach)

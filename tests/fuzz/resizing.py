@@ -8,7 +8,7 @@ import numpy as np
 import rewarp as rw
 from tests import reference
 from tests.fuzz.calls import Call, assert_agree
-from tests.fuzz.pixels import METHODS, Pixels, assert_right, fitted, is_spline, length, spatial_size
+from tests.fuzz.pixels import METHODS, Pixels, assert_right, budget, fitted, is_spline, length, spatial_size
 from tests.support.accuracy import assert_accurate
 from tests.support.draw import BORDERS, noise
 
@@ -17,8 +17,8 @@ _LIBRARY_METHODS = ["nearest", "linear", "linear", "cubic", "lanczos", "area"]
 
 def sizes(random, rank, elements):
     """A source's size and a result's, at ratios around those where the kernels change strategy."""
-    if random.random() < 0.04:  # several tiles and strips, and work for several threads
-        elements *= 60
+    usual, elements = elements, max(budget(random, elements), 30)
+    if elements > 10 * usual:  # several tiles and strips
         source = fitted(random, [random.randint(20, 400) for _ in range(rank - 1)] + [length(random, 9000)], elements)
     else:
         source = spatial_size(random, rank, elements)
@@ -59,7 +59,7 @@ def _problems(random, rng, needs="", methods=(*METHODS, "area", "area", "area", 
     antialias = random.random() < 0.6
     while True:
         batch = random.choice([1, 2, 3]) if "N" in pixels.options["layout"] else 1
-        elements = 3000 if is_spline(method) or method == "label" else 12_000
+        elements = 1500 if is_spline(method) or method == "label" else 8000
         source, size = sizes(random, rank, max(elements // pixels.channels // batch, 60))
         options = pixels.options | {"border": border, "antialias": antialias}
         options |= {"align": random.choice(["centers", "centers", "corners", "origin"])}

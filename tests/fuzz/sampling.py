@@ -6,7 +6,7 @@ import numpy as np
 
 from tests import reference
 from tests.fuzz.calls import Call
-from tests.fuzz.pixels import METHODS, Pixels, assert_right, is_spline, length, spatial_size
+from tests.fuzz.pixels import METHODS, Pixels, assert_right, budget, is_spline, length, spatial_size
 from tests.support.accuracy import assert_accurate
 from tests.support.draw import BORDERS, matrix_to_source, scattered_positions, shape_of
 
@@ -25,11 +25,11 @@ def _problems(random, rng, rank, needs="", may_antialias=True):
     taps = 2 if method in ("linear", "nearest") else 6 if method != "label" else 3
     while True:
         batch = random.choice([1, 2, 3]) if "N" in common["layout"] else 1
-        scale = (40 if random.random() < 0.02 else 1) / batch / pixels.channels
+        scale = budget(random, 1) / batch / pixels.channels
         source = spatial_size(random, rank, max((2000 if is_spline(method) else 30_000) * scale, 30))
         if is_spline(method):  # the reference pads every axis widely
             source = tuple(min(side, 300 if rank == 2 else 12) for side in source)
-        size = spatial_size(random, rank, max(20_000 * scale / taps**rank, 70))
+        size = spatial_size(random, rank, max(10_000 * scale / taps**rank, 70 if taps**rank < 100 else 20))
         out = None
         if common["border"] == "transparent":
             out = pixels.image(rng, size, batch).astype(common.get("dtype", pixels.dtype))
@@ -80,9 +80,8 @@ def _case(name, x, arguments, options, out, positions):
         is_far = (abs(positions) > _FAR) & np.isin(borders, ("reflect", "symmetric", "wrap"))
         unjudged = is_far.any(-1, keepdims=True) & ~np.isnan(positions).any(-1, keepdims=True)
         if name == "sample":
-            unjudged = unjudged[
-                slice(None) if "N" in options["layout"] else 0, :, slice(None) if "C" in options["layout"] else 0
-            ]
+            batch, channels = (slice(None) if letter in options["layout"] else 0 for letter in "NC")
+            unjudged = unjudged[batch, :, channels]
         else:
             unjudged = reference.images.from_full(unjudged, options["layout"])
 
@@ -110,11 +109,7 @@ def warp(random, rng):
     for x, source, size, batch, options, out in _problems(random, rng, rank):
         matrices = np.stack([_matrix(random, rng, source, size, perspective) for _ in range(random.choice([1, batch]))])
         positions = reference.warp_positions(matrices, size, inverse=True)
-        matrix = (
-            matrices[0 if len(matrices) == 1 else slice(None), : rank + perspective]
-            if len(matrices) == 1
-            else matrices[:, : rank + perspective]
-        )
+        matrix = (matrices[0] if len(matrices) == 1 else matrices)[..., : rank + perspective, :]
         yield _case("warp", x, (matrix, size), options | {"inverse": True}, out, positions)
 
 
@@ -155,11 +150,8 @@ def roi_align(random, rng):
     options |= {"samples": random.choice([0, 0, 1, 2, 3]), "aligned": random.random() < 0.5}
     options |= {"reduce": random.choice(["mean", "mean", "max"])}
     while True:
-        source, batch, count = (
-            spatial_size(random, 2, 30_000 // pixels.channels),
-            random.randint(1, 3),
-            length(random, 5),
-        )
+        source = spatial_size(random, 2, budget(random, 10_000) // pixels.channels)
+        batch, count = random.randint(1, 3), length(random, 5)
         starts, scale = scattered_positions(rng, source, (count,)), random.choice([1.0, 0.25, 0.3])
         corners = np.hstack([starts, starts + rng.random((count, 2)) ** 2 * np.minimum(source[::-1], 150)]) / scale
         boxes, size = np.column_stack([rng.integers(batch, size=count), corners]), spatial_size(random, 2, 150)
@@ -175,9 +167,7 @@ def affine_grid(random, rng):
     rank, dtype = random.choice([2, 3]), random.choice(["float16", "float32", "float64"])
     options = {"align_corners": random.random() < 0.5, "grid_layout": random.choice(["last", "first"])}
     while True:
-        theta, size = (
-            rng.normal(size=(random.randint(1, 3), rank, rank + 1)).astype(dtype),
-            spatial_size(random, rank, 5000),
-        )
+        theta = rng.normal(size=(random.randint(1, 3), rank, rank + 1)).astype(dtype)
+        size = spatial_size(random, rank, budget(random, 5000))
         exact = reference.affine_grid(theta, size, **options)
         yield Call("affine_grid", (theta, size), options), functools.partial(assert_accurate, exact=exact, source=theta)

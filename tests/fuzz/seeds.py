@@ -1,4 +1,4 @@
-"""From a seed to its cases, and the check of one."""
+"""From a seed to its problems, and the check of one."""
 
 import itertools
 from random import Random
@@ -6,8 +6,9 @@ from random import Random
 import numpy as np
 
 from rewarp import targets
-from tests.fuzz import resizing, sampling
-from tests.fuzz.calls import Setting, assert_agree, set_memory
+from tests.fuzz import guards, resizing, sampling
+from tests.fuzz.calls import assert_agree
+from tests.fuzz.settings import Setting
 
 FAMILIES = [
     *(resizing.resize, sampling.warp, resizing.libraries, sampling.remap, resizing.reductions, sampling.grid_sample),
@@ -17,26 +18,25 @@ FAMILIES = [
 ]
 
 
-def cases(seed, count):
+def problems(seed, count):
     """Calls, each with its judge."""
     family = FAMILIES[seed % len(FAMILIES)]
     return itertools.islice(family(Random(seed), np.random.default_rng(seed)), count)
 
 
 def settings(seed):
-    """One on the best target, and one on any."""
-    random, names = Random(f"settings {seed}"), [target.name for target in targets.runnable()]
-    return Setting.draw(random, names[0]), Setting.draw(random, random.choice(names))
+    """One for each target."""
+    return [Setting.draw(Random(f"{seed} {target.name}"), target.name) for target in targets.runnable()]
 
 
-def check(number, call, judge, first, second):
-    """Make the call in both settings, which alternate in being judged; the other must give the same bits."""
-    first, second = (second, first) if number & 4 else (first, second)
-    set_memory(number)
-    result = first.make(call)
-    set_memory(number + 1)
-    again = second.make(
-        call, np.ones(result.shape, result.dtype) if result.dtype.kind != "V" else np.zeros_like(result)
-    )
-    judge(result)
-    assert_agree(again, result)
+def check(number, call, judge, settings, note=lambda place: None):
+    """Make the call in every setting. They take turns in being judged, and the others must give the same bits."""
+    first = None
+    for turn in range(len(settings)):
+        note(place := (number + turn) % len(settings))
+        guards.settings.vary(number // len(settings) + turn)
+        result = settings[place].make(call, first)
+        if first is None:
+            judge(first := result)
+        else:
+            assert_agree(result, first)

@@ -1,5 +1,7 @@
 """Work along one axis: border rules, weighted sums and the spline prefilter."""
 
+import functools
+
 import numpy as np
 
 from .filters import b_spline
@@ -34,18 +36,31 @@ def weighted_sums(values, axis, indices, weights, border, fill):
     if border == "constant":
         folded = np.where(is_outside(indices, length), length, folded)
     flat = rows.reshape(length + 1, -1)
-    with np.errstate(invalid="ignore"):
-        sums = [weight[weight != 0] @ flat[index[weight != 0]] for index, weight in zip(folded, weights, strict=True)]
-    return np.moveaxis(np.reshape(sums, (len(indices), *rows.shape[1:])), 0, axis)
+    sums, block = np.empty((len(indices), 1, flat.shape[1])), (1 << 16) // (folded.shape[1] * flat.shape[1] + 1) + 1
+    for start in range(0, len(indices), block):
+        part = slice(start, start + block)
+        taps = flat[folded[part]]
+        taps[weights[part] == 0] = 0
+        with np.errstate(invalid="ignore"):
+            sums[part] = weights[part, None] @ taps
+    return np.moveaxis(sums.reshape(len(indices), *rows.shape[1:]), 0, axis)
+
+
+@functools.cache
+def inverse_filter(order):
+    samples = b_spline(np.abs(np.fft.fftfreq(512, 1 / 512)), order)
+    return np.fft.ifft(1 / np.fft.fft(samples)).real[np.arange(-MARGIN, MARGIN + 1)]
 
 
 def prefilter(values, axis, order, border, fill):
     """B-spline coefficients of the image as its border extends it, with MARGIN more of them at each end."""
-    offsets = np.arange(-MARGIN, MARGIN + 1)
-    samples = b_spline(np.abs(np.fft.fftfreq(512, 1 / 512)), order)
-    inverse = np.fft.ifft(1 / np.fft.fft(samples)).real[offsets]
-    indices = np.arange(-MARGIN, values.shape[axis] + MARGIN)[:, None] + offsets
-    return weighted_sums(values, axis, indices, np.broadcast_to(inverse, indices.shape), border, fill)
+    length = values.shape[axis]
+    indices = np.arange(-2 * MARGIN, length + 2 * MARGIN)[:, None]
+    extended = weighted_sums(values, axis, indices, np.ones(indices.shape), border, fill)
+    # Each line is followed by the next, and what mixes two of them is dropped.
+    lines = np.moveaxis(extended, axis, -1)
+    filtered = np.convolve(lines.ravel(), inverse_filter(order), "same").reshape(lines.shape)
+    return np.moveaxis(filtered[..., MARGIN:-MARGIN], -1, axis)
 
 
 def coefficient_indices(indices, length, border):

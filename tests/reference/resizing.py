@@ -7,8 +7,6 @@ import numpy as np
 
 from . import axes, filters, images
 
-HALF = Fraction(1, 2)
-
 
 def resize(
     x, size=None, *, scale=None, method="linear", antialias=None, align=None, box=None, border=None, fill=0,
@@ -36,24 +34,27 @@ def resize(
 
 
 def exact_positions(start, extent, count, align):
+    """Their whole numerators, and their denominator. Corners that are under a pixel apart meet."""
     if align == "corners":
-        return [start + i * (extent - 1) / max(count - 1, 1) for i in range(count)]
-    if align == "origin":
-        return [start + i * extent / count for i in range(count)]
-    assert align in ("centers", None), align
-    return [start + (i + HALF) * extent / count - HALF for i in range(count)]
+        first, step = start, max(extent - 1, Fraction(0)) / max(count - 1, 1)
+    else:
+        assert align in ("centers", "origin", None), align
+        step = extent / count
+        first = start if align == "origin" else start + (step - 1) / 2
+    denominator = first.denominator * step.denominator
+    return int(first * denominator) + int(step * denominator) * np.arange(count, dtype=object), denominator
 
 
 def resize_axis(values, axis, count, region, method, antialias, align, border, fill):
     length = values.shape[axis]
     start, end = (Fraction(float(edge)) for edge in region)
-    positions = exact_positions(start, end - start, count, align)
+    numerators, denominator = exact_positions(start, end - start, count, align)
     if method == "nearest":
-        return values.take([min(max(floor(position + HALF), 0), length - 1) for position in positions], axis)
+        return values.take(((2 * numerators + denominator) // (2 * denominator)).astype(int), axis, mode="clip")
 
     step = float((end - start) / count)
     width = step if method == "area" else 1.0 if antialias is False else max(step, 1.0)
-    indices, weights = filters.window(np.array(positions, np.float64), method, width)
+    indices, weights = filters.window((numerators / denominator).astype(np.float64), method, width)
     if order := filters.spline_order(method):
         border = border or "symmetric"
         coefficients = axes.prefilter(values, axis, order, border, fill)
