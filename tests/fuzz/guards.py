@@ -100,7 +100,9 @@ class Storage(NamedTuple):
 
 
 def _empty(shape, dtype=float):
-    return np.ndarray(shape, dtype, block((math.prod(shape) if type(shape) is tuple else int(shape)) * np.dtype(dtype).itemsize))
+    return np.ndarray(
+        shape, dtype, block((math.prod(shape) if type(shape) is tuple else int(shape)) * np.dtype(dtype).itemsize)
+    )
 
 
 def _zeros(shape, dtype=float):

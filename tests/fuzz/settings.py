@@ -35,7 +35,7 @@ class Setting(NamedTuple):
             if self.threads == 1:
                 return self._into_out(call, like)
             # So that small calls are shared out and sliced as large ones are.
-            with mock.patch.multiple(targets.jobs, THREAD_WORK=1000):
+            with mock.patch.multiple(targets.jobs, THREAD_WORK=1000, SLICE_WORK=10_000):
                 return self._into_out(call, like)
 
     def _into_out(self, call, like):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -26,6 +27,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 _addresses: dict[Hashable, int] = {}
+_numbers = itertools.count()  # an interrupted compilation may leave its name behind in the engine
 
 
 def keep_forever(item: Kept) -> Kept:
@@ -46,7 +48,7 @@ def compiled(body: Body, parameters: Sequence[Type], *constants: Hashable) -> in
         with lock:
             address = _addresses.get(key)
             if address is None:
-                name = f"{body.__name__}_{len(_addresses)}"
+                name = f"{body.__name__}_{next(_numbers)}"
                 function = lang.trace(name, functools.partial(body, *constants), parameters, target.lowerings)
                 address = _addresses[key] = _load(function, target)
     return address

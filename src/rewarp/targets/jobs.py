@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
+import threading
+import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,10 +19,12 @@ from rewarp.targets.threads import get_threads
 MAX_OPERANDS = 1024
 THREAD_WORK = 15_000
 """Nanoseconds of work that make a further thread worth waking, and the interpreter lock worth releasing."""
+SLICE_WORK = 50_000_000
+"""Nanoseconds of work on each thread, after which a long call lets signal handlers run."""
 
-_pack_program = struct.Struct("4q").pack
+_PROGRAM_HEADER = struct.Struct("6q")
 _pack_job = struct.Struct("4q").pack
-_pack_both = struct.Struct("8q").pack
+_pack_both = struct.Struct("10q").pack
 _JOB_HEADER_SIZE = lang.size_of(JobHeader)
 
 
@@ -57,9 +61,8 @@ def program(*jobs: Job) -> Program:
     if len(jobs) == 1:  # as below, but quicker
         kernel, record, tasks, scratch, work, _, _ = jobs[0]
         threads = 1 if tasks < 2 else min(threads_for(work), tasks)
-        headers = _pack_both(
-            tasks, threads, scratch, work < THREAD_WORK, kernel, tasks, 0, _JOB_HEADER_SIZE + len(record)
-        )
+        slice, size = work > SLICE_WORK and _slice(tasks, threads, work), _JOB_HEADER_SIZE + len(record)
+        headers = _pack_both(0, tasks, threads, scratch, work < THREAD_WORK, slice, kernel, tasks, 0, size)
         return Program(headers + record, threads, jobs)
     parts = [b""]
     tasks = scratch = operands = 0
@@ -74,8 +77,25 @@ def program(*jobs: Job) -> Program:
     if operands > MAX_OPERANDS:
         raise ValueError(f"one launch takes at most {MAX_OPERANDS} arrays, not {operands}")
     threads = min(threads_for(work), tasks) or 1
-    parts[0] = _pack_program(tasks, threads, scratch, work < THREAD_WORK)
+    parts[0] = _PROGRAM_HEADER.pack(0, tasks, threads, scratch, work < THREAD_WORK, _slice(tasks, threads, work))
     return Program(b"".join(parts), threads, jobs)
+
+
+def _slice(tasks: int, threads: int, work: float) -> int:
+    return 0 if work <= SLICE_WORK * threads else max(int(tasks * SLICE_WORK / work), 1) * threads
+
+
+def _launch_in_slices(code: bytes, *operands: object) -> None:
+    """Between slices no kernel is running, so a signal handler may do anything: raise, fork, or call rewarp."""
+    header, jobs = ProgramHeader(*_PROGRAM_HEADER.unpack_from(code)), code[_PROGRAM_HEADER.size :]
+    is_main = threading.get_ident() == threading.main_thread().ident  # only that one handles signals
+    first, count = 0, header.slice if is_main else header.tasks
+    while first < header.tasks:
+        end, start = min(first + count, header.tasks), time.perf_counter_ns()
+        launcher()(_PROGRAM_HEADER.pack(*header._replace(first_task=first, tasks=end, slice=0)) + jobs, *operands)
+        # The estimate of work is rough, but so is the clock's, since the next tasks may be far harder than these.
+        fitting = count * 2 * SLICE_WORK // (time.perf_counter_ns() - start + 1)
+        first, count = end, max(min(fitting, 2 * header.slice) // header.threads, 1) * header.threads
 
 
 def launch(job: Job, *operands: object) -> None:
@@ -101,11 +121,24 @@ def launcher() -> Callable[..., None]:
     fast_call = 0x80
     definition = keep_forever(_MethodDefinition(b"launch", compiled(_enter, (pointer, pointer, int64)), fast_call))
     create = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(python_api("PyCFunction_NewEx"))
-    return create(ctypes.addressof(definition), None, None)  # type: ignore[no-any-return]
+    return create(ctypes.addressof(definition), id(_launch_in_slices), None)  # type: ignore[no-any-return]
 
 
-def _enter(_: Value, argument_list: Value, count: Value) -> Value:
-    arguments, operands = Array(argument_list, pointer), Array(lang.allocate(8 * MAX_OPERANDS), pointer)
+def _enter(in_slices: Value, argument_list: Value, count: Value) -> Value:
+    arguments, result = Array(argument_list, pointer), Variable(id(None), pointer)
+    code = lang.call(python_api("PyBytes_AsString"), pointer, arguments[0])
+    with when(Fields(code, ProgramHeader).slice == 0, likely=True):
+        with when(_run(code, arguments, count)):
+            lang.run(python_api("Py_IncRef"), result.value)
+        with lang.otherwise():
+            result.value = lang.call(python_api("PyErr_NoMemory"), pointer)
+    with lang.otherwise():
+        result.value = lang.call(python_api("PyObject_Vectorcall"), pointer, in_slices, argument_list, count, 0)
+    return result.value
+
+
+def _run(code: Value, arguments: Array, count: Value) -> Value:
+    operands = Array(lang.allocate(8 * MAX_OPERANDS), pointer)
     # An object's header ends with its type, and an array's data pointer follows the header.
     header_size = object.__basicsize__
     for index in lang.loop(count - 1):
@@ -115,17 +148,10 @@ def _enter(_: Value, argument_list: Value, count: Value) -> Value:
         with lang.otherwise():
             operands[index] = lang.load(argument + header_size, pointer)
 
-    code = lang.call(python_api("PyBytes_AsString"), pointer, arguments[0])
     releases, thread_state = Fields(code, ProgramHeader).is_brief == 0, Variable(0, pointer)
     with when(releases):
         thread_state.value = lang.call(python_api("PyEval_SaveThread"), pointer)
     finished = run_program(code, operands.address)
     with when(releases):
         lang.run(python_api("PyEval_RestoreThread"), thread_state.value)
-
-    result = Variable(id(None), pointer)
-    with when(finished):
-        lang.run(python_api("Py_IncRef"), result.value)
-    with lang.otherwise():
-        result.value = lang.call(python_api("PyErr_NoMemory"), pointer)
-    return result.value
+    return finished

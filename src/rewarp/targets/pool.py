@@ -34,10 +34,12 @@ if hasattr(os, "register_at_fork"):
 class ProgramHeader(NamedTuple):
     """A program is this, then each job's header and record."""
 
-    tasks: int
+    first_task: int
+    tasks: int  # counted from 0
     threads: int
     scratch: int
     is_brief: bool  # too short to be worth releasing the interpreter lock
+    slice: int  # if not 0, it is too long to wait for, and this many tasks run between looks at signals
 
 
 class JobHeader(NamedTuple):
@@ -53,13 +55,13 @@ def python_api(name: str) -> int:
 
 
 def run_program(program: Value, operands: Value) -> Value:
-    """Run every task, and say whether there was the memory for it."""
+    """Run the tasks from the first on, and say whether there was the memory for it."""
     header = Fields(program, ProgramHeader)
     pool = lang.constant(pointer, _POOL)
     work = lang.allocate(2 * _LINE)
     lang.store(work + _PROGRAM, program)
     lang.store(work + _OPERANDS, operands)
-    lang.store(work + _NEXT_TASK, lang.lift(0))
+    lang.store(work + _NEXT_TASK, header.first_task)
     helpers = Variable(0)
     with when(header.threads > 1), when(lang.atomic_replace(pool + _TAKEN, 0, 1)):
         helpers.value = header.threads - 1
