@@ -109,7 +109,6 @@ def test_plans_and_empty_batches():
         ("size", lambda x: ours.interpolate(x, (3, 3, 3))),
         ("padding_mode", lambda x: ours.grid_sample(x, torch.zeros(1, 2, 2, 2), padding_mode="wrap")),
         ("grid", lambda x: ours.grid_sample(x, torch.zeros(2, 2, 2, 2))),
-        ("gradient", lambda x: ours.interpolate(x.requires_grad_(), 3)),
     ],
 )
 def test_errors_name_the_argument(name, call):

@@ -80,17 +80,17 @@ def test_positions_and_matrices_may_be_tensors_or_lists(rng):
 
 
 @each_operation
-def test_a_tensor_that_needs_a_gradient_is_refused(operation):
-    x = torch.ones(SOURCE, requires_grad=True)
-    with pytest.raises((ValueError, TypeError), match="grad"):
-        operation(rw, x)
+def test_needing_a_gradient_changes_no_result(rng, operation):
+    x = torch.from_numpy(noise(rng, SOURCE, "float32")).requires_grad_()
+    result = operation(rw, x)
+    assert result.requires_grad and torch.equal(result, operation(rw, x.detach()))
     with torch.no_grad():
-        assert torch.equal(operation(rw, x), operation(rw, x.detach()))
+        assert not operation(rw, x).requires_grad
 
 
-def test_a_grid_that_needs_a_gradient_is_refused():
-    with pytest.raises((ValueError, TypeError), match="grad"):
-        rw.grid_sample(torch.ones(1, 1, 4, 4), torch.zeros(1, 2, 2, 2, requires_grad=True))
+def test_a_gradient_cannot_reach_an_ndarray():
+    with pytest.raises(TypeError, match="gradient"):
+        rw.grid_sample(np.ones((1, 1, 4, 4)), torch.zeros(1, 2, 2, 2, requires_grad=True))
 
 
 class OnlyDLPack:

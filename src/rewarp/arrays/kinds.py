@@ -14,6 +14,7 @@ import numpy as np
 from rewarp.arrays import devices, pillow
 from rewarp.arrays.devices import Pointer
 from rewarp.arrays.spec import Element, Geometry, Spec, dense_strides, element_of
+from rewarp.arrays.tracing import Traced, is_traced
 
 Signature = tuple[Any, ...]
 """A key that is quick to make and that determines a `Geometry`: kind, shape, strides and the framework's type."""
@@ -69,8 +70,8 @@ def _numpy_allocator(geometry: Geometry) -> Callable[[], Any]:
 
 
 def _open_torch(tensor: Any) -> tuple[Any, Signature]:
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise ValueError("the tensor needs a gradient, which rewarp does not compute; pass tensor.detach()")
+    if is_traced(tensor):
+        return Traced(), ("torch", tensor.shape, tensor.stride(), tensor.dtype)
     is_cpu = tensor.is_cpu
     if not (is_cpu or tensor.is_cuda) or tensor.is_sparse or tensor.is_quantized or tensor.is_nested:
         raise TypeError(f"a {tensor.type()} on {tensor.device} is not supported; pass a dense CPU or CUDA tensor")
@@ -114,7 +115,7 @@ def _claim_image(image: Any) -> None:
 
 _NUMPY = Kind(_open_numpy, _numpy_allocator, np.array, _claim_numpy)
 _FOREIGN = Kind(_open_foreign, _numpy_allocator, lambda array: as_numpy(array).copy(), _claim_foreign)
-_TORCH = Kind(_open_torch, _torch_allocator, lambda tensor: tensor.clone(), _claim_torch)
+TORCH = Kind(_open_torch, _torch_allocator, lambda tensor: tensor.clone(), _claim_torch)
 _SPEC = Kind(_open_spec, _numpy_allocator, lambda spec: spec, lambda spec: None)
 _PIXELS = Kind(lambda pixels: (pixels.address, pixels.signature), pillow.allocator, np.array, lambda pixels: None)
 _ON_DEVICES = {  # the queue of a call allocates and copies these
@@ -137,11 +138,16 @@ class _KindsByType(dict[type, Kind]):
             if issubclass(array_type, getattr(sys.modules.get(module), name, ())):
                 return self.setdefault(array_type, kind)
         is_tensor = issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ()))
-        self[array_type] = _TORCH if is_tensor else _NUMPY if issubclass(array_type, np.ndarray) else _FOREIGN
+        self[array_type] = TORCH if is_tensor else _NUMPY if issubclass(array_type, np.ndarray) else _FOREIGN
         return self[array_type]
 
 
 KINDS = _KindsByType({Spec: _SPEC, pillow.Pixels: _PIXELS})
+
+
+def is_on_device(array: Any) -> bool:
+    kind = KINDS[type(array)]
+    return array.is_cuda if kind is TORCH else kind in _ON_DEVICES.values()  # type: ignore[no-any-return]
 
 
 def geometry_of(signature: Signature) -> Geometry:
@@ -157,7 +163,7 @@ def inspect(array: Any) -> Geometry:
 
 
 def allocator(geometry: Geometry) -> Callable[[], Any]:
-    return {"numpy": _NUMPY, "torch": _TORCH}.get(geometry.kind, _PIXELS).allocator(geometry)
+    return {"numpy": _NUMPY, "torch": TORCH}.get(geometry.kind, _PIXELS).allocator(geometry)
 
 
 def address(operand: Any) -> Any:

@@ -5,6 +5,6 @@ forward mode then follow from that one rule.
 """
 
 from rewarp.autograd.entry import run
-from rewarp.autograd.matrices import numbers_of, rotation, to_source
+from rewarp.autograd.matrices import numbered, numbers_of, rotation, to_source
 
-__all__ = ["numbers_of", "rotation", "run", "to_source"]
+__all__ = ["numbered", "numbers_of", "rotation", "run", "to_source"]

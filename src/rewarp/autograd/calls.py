@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewarp.arrays import Geometry, Signature, element_of
+from rewarp.autograd.launching import Device
 from rewarp.autograd.operation import Gradients, Operation, Tensor
 from rewarp.autograd.positions import products
 from rewarp.autograd.resizing import Resize
@@ -16,22 +17,26 @@ from rewarp.model.filters import Label
 from rewarp.model.positions import Boxes, Maps
 from rewarp.model.sampling import Sampling
 from rewarp.model.separable import Separable
-from rewarp.ops import engine, matrices, roi
+from rewarp.ops import devices, engine, matrices, roi
 from rewarp.ops.engine import Planner, Recipe
+from rewarp.ops.sampling import Options
 
 
 class Call(Operation):
     """If it `has_out`, the last input is what `out` held, and the result is a copy of that."""
 
-    def __init__(self, planner: Planner, options: Any, has_out: bool, inputs: list[Geometry], recipe: Recipe) -> None:
-        self.planner, self.options, self.has_out, self.inputs = planner, options, has_out, inputs
+    def __init__(
+        self, planner: Planner, options: Any, has_out: bool, inputs: list[Geometry], recipe: Recipe, device: Device
+    ) -> None:
+        self.planner, self.options, self.has_out, self.inputs, self.device = planner, options, has_out, inputs, device
         self.result, self.problem = recipe.result, recipe.problem
 
     def check(self, *inputs: Tensor) -> None:
-        """Raise for values that the public function could not look at."""
+        """Raise for values that the public function could not look at. On a GPU, looking would mean waiting."""
 
     def run(self, *inputs: Tensor) -> Tensor:
-        self.check(*inputs)
+        if inputs[0].is_cpu:
+            self.check(*inputs)
         if self.has_out:
             return engine.run(self.planner, self.options, inputs[-1].clone(), *inputs[:-1])
         return engine.run(self.planner, self.options, None, *inputs)
@@ -61,7 +66,7 @@ class _Grid(Call):
         size, align_corners, layout = self.options[:3]
         starts = tuple((1 - length) / 2 for length in size[::-1])
         units = [2 / max(length - align_corners, 1) for length in size[::-1]]
-        sums = products(size, starts).transposed(gradient.movedim(-1, 1) if layout == "last" else gradient)
+        sums = products(size, starts, self.device).transposed(gradient.movedim(-1, 1) if layout == "last" else gradient)
         return [sums * sums.new_tensor([*units, 1.0]), *[None] * (len(needs) - 1)]
 
     def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
@@ -75,7 +80,7 @@ class _Resampled(Call):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         problem = self.problem
-        self._rule = Resize(problem) if isinstance(problem, Separable) else Sample(problem)
+        self._rule = (Resize if isinstance(problem, Separable) else Sample)(problem, self.device)
         self._positions = None if isinstance(problem, Separable) else problem.positions
         grids = [problem.source, *(problem.maps if isinstance(problem, Sampling) and self._has_maps else ())]
         self._arrangements = list(map(Arrangement.of, self.inputs, grids))
@@ -87,6 +92,8 @@ class _Resampled(Call):
             self._views.append((lambda array: array.reshape(rule_shape), lambda array: array.reshape(shape)))
         self._view_result, self._restore_result = self._result.views()
         self.keeps_inputs = self._rule.keeps_inputs
+        filters = [axis.filter for axis in problem.axes] if isinstance(problem, Separable) else [problem.filter]
+        self._has_labels = Label in map(type, filters)
 
     @property
     def _has_maps(self) -> bool:
@@ -94,15 +101,14 @@ class _Resampled(Call):
 
     def check(self, *inputs: Tensor) -> None:
         if isinstance(self._positions, Boxes):
-            pooling = self._positions
-            roi.check_boxes(self.problem.source, inputs[1].detach().numpy(), pooling.scale, pooling.samples)
+            pooling, layout = self._positions, Options(*self.options[0]).layout
+            roi.check_boxes(self.inputs[0], layout, inputs[1].detach().numpy(), pooling.scale, pooling.samples)
         elif self._positions and not self._has_maps:
             matrices.check_finite("matrix, and its inverse unless inverse=True,", inputs[1].detach().numpy())
 
     def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
-        problem, count = self.problem, len(self._views)
-        filters = [axis.filter for axis in problem.axes] if isinstance(problem, Separable) else [problem.filter]
-        if Label in map(type, filters):
+        count = len(self._views)
+        if self._has_labels:
             raise ValueError("method is 'label', which has no gradient; detach its inputs, or use 'nearest'")
         viewed = [view(tensor) for (view, _), tensor in zip(self._views, inputs, strict=False)]
         gradient = self._view_result(gradient)
@@ -138,9 +144,9 @@ def _dense(signature: Signature) -> Geometry:
 @functools.lru_cache(256)
 def call_of(planner: Planner, options: Any, has_out: bool, signatures: tuple[Signature, ...]) -> Call:
     inputs = list(map(_dense, signatures))
-    recipe = planner(options, *inputs, *[None] * (not has_out))
+    recipe, device = devices.planned(None, planner, options, *inputs, *[None] * (not has_out))
     kind = _Empty if 0 in recipe.result.shape else _Resampled if recipe.problem else _Grid
-    return kind(planner, options, has_out, inputs, recipe)
+    return kind(planner, options, has_out, inputs, recipe, device.kind if device else None)
 
 
 def signatures_of(tensors: Sequence[Tensor]) -> tuple[Signature, ...]:

@@ -6,6 +6,7 @@ a level of the pyramid. Each run of probes becomes one item for the backward ker
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -15,10 +16,11 @@ import torch
 from rewarp import targets
 from rewarp.arrays import element_of, inspect
 from rewarp.autograd import positions as places
-from rewarp.autograd.derivatives import Backward
+from rewarp.autograd.derivatives import Derivative
+from rewarp.autograd.launching import Device
 from rewarp.autograd.operation import Gradients, Operation, Tensor
 from rewarp.autograd.resizing import Resize
-from rewarp.autograd.tensors import grid_of
+from rewarp.autograd.tensors import counting, grid_of
 from rewarp.kernels.antialiasing import Launches
 from rewarp.kernels.gradients import probes
 from rewarp.kernels.sampling.staging import TILE_WIDTH
@@ -39,6 +41,7 @@ class _Probes(Operation):
         self._problem = problem
 
     def run(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        device, inputs = inputs[0].device, tuple(array.detach().cpu() for array in inputs)
         problem = places.located(self._problem, list(map(inspect, inputs)))
         rank, images, pixels = problem.rank, problem.result.batch, math.prod(problem.result.size)
         quality = antialiasing.quality_of(problem)
@@ -55,7 +58,7 @@ class _Probes(Operation):
         weights = are_members * runs["weight"][:, None].astype(np.float64)
         weights /= np.bincount(owners.ravel(), weights.ravel())[owners]
         displacements = np.einsum("rcsa,rs->rca", sides[owners], runs["offsets"][:, :rank])
-        return tuple(map(torch.from_numpy, (runs["level"].copy(), owners, weights, displacements)))
+        return tuple(torch.from_numpy(one).to(device) for one in (runs["level"].copy(), owners, weights, displacements))
 
 
 class _Runs(Operation):
@@ -65,10 +68,12 @@ class _Runs(Operation):
 
     def run(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         levels = inputs[0]
-        return tuple(torch.where(levels == level)[0] for level in range(int(levels.numpy().max(initial=0)) + 1))
+        return tuple(torch.where(levels == level)[0] for level in range(int(levels.max()) + 1 if len(levels) else 1))
 
 
-def pull(problem: Sampling, needs: Sequence[bool], gradient: Tensor, x: Tensor, *arrays: Tensor) -> Gradients:
+def pull(
+    problem: Sampling, device: Device, needs: Sequence[bool], gradient: Tensor, x: Tensor, *arrays: Tensor
+) -> Gradients:
     """The fill must be zero, and the source of the working type."""
     rank, size, dtype, moves = problem.rank, problem.result.size, x.dtype, any(needs[1:])
     levels, owners, weights, displacements = _Probes(problem)(*(array.detach() for array in arrays))
@@ -78,23 +83,20 @@ def pull(problem: Sampling, needs: Sequence[bool], gradient: Tensor, x: Tensor, 
         return pixels.unflatten(0, (len(gradient), *size)).movedim(-1, 1)
 
     unprobed = as_images(flat.index_fill(0, owners.flatten(), 0))
-    for_x, *for_arrays = Backward(problem, dtype).gradients(needs, unprobed, x, *arrays)
+    derivative = functools.partial(Derivative, working=element_of(dtype), orders=(0,) * rank, device=device)
+    for_x, *for_arrays = derivative(problem).pull(needs, unprobed, x, *arrays)
     centres = places.in_pixels(problem, *arrays).expand(len(gradient), rank, *size).movedim(1, -1).flatten(0, -2)
     for_centres, for_levels, halvings = torch.zeros_like(centres), [], []
     level, quality = antialiasing.base_level(problem._replace(source=grid_of(x))), antialiasing.quality_of(problem)
     for number, runs in enumerate(_Runs()(levels)):
         if number:
             level, halving = antialiasing.halved(level, element_of(dtype), number <= quality.sharp_levels)
-            halvings.append(Resize(halving))
+            halvings.append(Resize(halving, device))
             x = halvings[-1](x)
         if not len(runs):
             for_levels.append(torch.zeros_like(x))
             continue
-        own, scales, shifts = (
-            owners[runs],
-            centres.new_tensor(level.scales[::-1]),
-            centres.new_tensor(level.shifts[::-1]),
-        )
+        own, (scales, shifts) = owners[runs], centres.new_tensor([level.scales[::-1], level.shifts[::-1]])
         row = (1,) * (rank - 1) + (TILE_WIDTH,)
         shares, points = (
             values.movedim(-1, 1).unflatten(-1, row)
@@ -103,13 +105,11 @@ def pull(problem: Sampling, needs: Sequence[bool], gradient: Tensor, x: Tensor, 
                 (centres[own] + displacements[runs]) * scales + shifts,
             )
         )
-        links = torch.stack([own[:, 0] // math.prod(size), torch.arange(len(runs))], 1)
+        links = torch.stack([own[:, 0] // math.prod(size), counting(len(runs), runs)], 1)
         zeros, maps = (0,) * rank, Maps((element_of(points.dtype),) * rank)
         rules = level.filter, level.borders, (0.0,), level.grid.size, zeros, zeros, zeros
         probing = Sampling(level.grid, problem.result._replace(size=row), maps, (), *rules, picks_images=True)
-        for_level, for_points, _ = Backward(probing, dtype).gradients(
-            (needs[0], moves, False), shares, x, points, links
-        )
+        for_level, for_points, _ = derivative(probing).pull((needs[0], moves, False), shares, x, points, links)
         for_levels.append(for_level)
         if moves:
             for_centres = for_centres.index_add(0, own.flatten(), for_points.movedim(1, -1).flatten(0, -2) * scales)

@@ -98,10 +98,14 @@ def _call(name: str, literal: str, integers: Any, reals: Any, has_out: bool, inp
 def _as(tensor: Tensor, pattern: Tensor) -> Tensor:
     """The tensor with the strides and the type that tracing has promised."""
     is_alike = tensor.dtype == pattern.dtype and tensor.stride() == pattern.stride()
-    return tensor if is_alike and not tensor.storage_offset() else torch.empty_like(pattern, device="cpu").copy_(tensor)
+    return (
+        tensor
+        if is_alike and not tensor.storage_offset()
+        else torch.empty_like(pattern, device=tensor.device).copy_(tensor)
+    )
 
 
-def _empty_result(call: Call, shape: Sequence[Any], device: str) -> Tensor:
+def _empty_result(call: Call, shape: Sequence[Any], device: Any) -> Tensor:
     strides = call.result.strides
     order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
     return torch.empty_permuted(shape, order, dtype=dtype_of(call.result.element), device=device)
@@ -156,7 +160,7 @@ def _fake_forward(
         size = functools.partial(_scaled, call, options[1], type(options[2]) is tuple)
     elif size is not None and type(size) is not tuple:
         size = (size,) * (inputs[0].ndim - 2)
-    return _empty_result(call, call.lengths(size, *inputs), "cpu")
+    return _empty_result(call, call.lengths(size, *inputs), inputs[0].device)
 
 
 def _fake_backward(*arguments: Any) -> list[Tensor]:
@@ -174,7 +178,8 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _pull(context: Any, gradient: Tensor) -> tuple[Any, ...]:
     needs = list(context.needs_input_grad[-1])
     inputs = context.saved_tensors or [
-        torch.empty_strided(shape, strides, dtype=dtype, device="cpu") for shape, strides, dtype in context.patterns
+        torch.empty_strided(shape, strides, dtype=dtype, device=gradient.device)
+        for shape, strides, dtype in context.patterns
     ]
     pulled = iter(resample_backward(*context.call, list(inputs), gradient, needs))
     nothing = [[] if argument == [] else None for argument in context.call]  # an empty list counts as one of tensors

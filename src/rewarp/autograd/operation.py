@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from rewarp.arrays import is_traced
+from rewarp.arrays.tracing import is_differentiated
 
 Tensor: TypeAlias = Any
 Gradients: TypeAlias = Sequence[Tensor | None]
@@ -29,7 +29,14 @@ class Operation:
     def __call__(self, *inputs: Tensor) -> Any:
         if torch._C._are_functorch_transforms_active():
             return _TransformedNode.apply(self, *inputs)
-        return _Node.apply(self, *inputs) if any(map(is_traced, inputs)) else self.run(*inputs)
+        inputs = tuple(map(_stored, inputs))
+        return _Node.apply(self, *inputs) if any(map(is_differentiated, inputs)) else self.run(*inputs)
+
+
+def _stored(tensor: Tensor) -> Tensor:
+    """PyTorch hands on zeros and negations that are not in memory, and the wrappers of transforms that have ended."""
+    tensor = torch._C._functorch.unwrap_if_dead(tensor)
+    return tensor.clone() if tensor._is_zerotensor() or tensor.is_neg() else tensor
 
 
 class LinearMap(Operation):
@@ -54,7 +61,9 @@ class LinearMap(Operation):
 def _remember(context: Any, operation: Operation, inputs: Sequence[Tensor], result: Any) -> None:
     context.operation, context.is_tuple = operation, type(result) is tuple
     context.inputs = [tensor.dtype for tensor in inputs]
-    context.results = [(tensor.shape, tensor.dtype) for tensor in (result if context.is_tuple else (result,))]
+    context.results = [
+        (tensor.shape, tensor.dtype, tensor.device) for tensor in (result if context.is_tuple else (result,))
+    ]
     if operation.keeps_inputs:
         context.save_for_backward(*inputs)
         context.save_for_forward(*inputs)
@@ -68,7 +77,7 @@ def _backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
 def _jvp(context: Any, _: None, *tangents: Tensor | None) -> Any:
     """`pull` is linear in the gradient, so its own gradient is the derivative in forward mode."""
     needs = [tangent is not None and dtype.is_floating_point for tangent, dtype in zip(tangents, context.inputs)]  # noqa: B905
-    zeros = [torch.zeros(shape, dtype=dtype) for shape, dtype in context.results]
+    zeros = [torch.zeros(shape, dtype=dtype, device=device) for shape, dtype, device in context.results]
     inputs = [torch.autograd.forward_ad.unpack_dual(tensor).primal for tensor in context.saved_tensors]
     places = [place for place, zero in enumerate(zeros) if zero.is_floating_point()]
     pulled: list[int] = []
@@ -104,7 +113,7 @@ class _TransformedNode(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(operation: Operation, *inputs: Tensor) -> Any:
-        return operation.run(*inputs)
+        return operation.run(*map(_stored, inputs))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], result: Any) -> None:

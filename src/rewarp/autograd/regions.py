@@ -8,7 +8,8 @@ import torch
 
 from rewarp.autograd.operation import Gradients, Operation, Tensor
 from rewarp.autograd.resampling import Resampling
-from rewarp.model.positions import Boxes
+from rewarp.autograd.tensors import counting
+from rewarp.model.positions import Boxes, longest_box
 
 
 class _Items(Operation):
@@ -16,14 +17,14 @@ class _Items(Operation):
 
     keeps_inputs = False
 
-    def __init__(self, samples: int) -> None:
-        self._samples = samples
+    def __init__(self, samples: int, most: int) -> None:
+        self._bounds = samples or 1, samples or most
 
     def run(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        counts = (torch.full_like(inputs[0], self._samples) if self._samples else inputs[0].ceil().clamp(min=1)).long()
+        counts = inputs[0].nan_to_num().ceil().clamp(*self._bounds).long()
         totals = counts.prod(1)
         owners = torch.repeat_interleave(totals)
-        numbers, across = torch.arange(len(owners)) - (totals.cumsum(0) - totals)[owners], counts[owners, 0]
+        numbers, across = counting(len(owners), owners) - (totals.cumsum(0) - totals)[owners], counts[owners, 0]
         return owners, torch.stack([numbers % across, numbers // across], 1), counts
 
 
@@ -31,16 +32,17 @@ def pull(
     pooling: Boxes, warps: Resampling, needs: Sequence[bool], gradient: Tensor, x: Tensor, boxes: Tensor
 ) -> Gradients:
     """The geometry is that of `positions.Lattice`."""
-    bins, lows = torch.tensor(gradient.shape[:1:-1]), boxes[:, 1:3] * pooling.scale
+    bins, lows = boxes.new_tensor(gradient.shape[:1:-1]), boxes[:, 1:3] * pooling.scale
     extents = boxes[:, 3:] * pooling.scale - lows
     lengths = (extents if pooling.aligned else extents.clamp(min=1)) / bins
-    owners, samples, counts = _Items(pooling.samples)(lengths.detach())
+    most = -(-longest_box(x.shape[2:]) // min(gradient.shape[2:]))
+    owners, samples, counts = _Items(pooling.samples, most)(lengths.detach())
     middles = samples.double() + 0.5
     starts = (lows - 0.5 * pooling.aligned)[owners] + middles * lengths[owners] / counts[owners]
     matrices = torch.cat([torch.diag_embed(lengths[owners]), starts.unsqueeze(2)], 2)
 
-    images = boxes.detach()[owners, 0].long()
-    shared, separate = (torch.stack([images, numbers], 1) for numbers in (owners, torch.arange(len(owners))))
+    images = boxes.detach()[owners, 0].long().clamp(0, len(x) - 1)  # on a device they have not been checked
+    shared, separate = (torch.stack([images, numbers], 1) for numbers in (owners, counting(len(owners), owners)))
     if pooling.reduce == "mean":
         gradient = gradient / counts.prod(1).view(-1, 1, 1, 1)
         gradient, links = (gradient[owners], separate) if warps.problem.alpha else (gradient, shared)

@@ -9,19 +9,19 @@ from typing import Any, Self
 import torch
 
 from rewarp.arrays import Element, Geometry
+from rewarp.autograd.launching import Device, launch
 from rewarp.autograd.operation import Gradients, Operation, Tensor
 from rewarp.autograd.tensors import dtype_of
 from rewarp.model import formats
 from rewarp.model.arithmetic import FLOATS
-from rewarp.ops import engine
 from rewarp.ops.engine import Recipe
 
 
 class Resampling(Operation):
     """A problem, solved for tensors of any strides. Its inputs are the source, and then any positions."""
 
-    def __init__(self, problem: Any) -> None:
-        self.problem = problem
+    def __init__(self, problem: Any, device: Device) -> None:
+        self.problem, self.device = problem, device
         self.working = FLOATS[formats.float_for(problem.source.element, problem.result.element)]
 
     def plan(self, x: Geometry, *positions: Geometry) -> Recipe:
@@ -36,7 +36,7 @@ class Resampling(Operation):
         raise NotImplementedError
 
     def run(self, *inputs: Tensor) -> Tensor:
-        return engine.run(_plan, (self,), None, *inputs)
+        return launch(self, self.device, *inputs)
 
     def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
         if not self.problem.alpha:
@@ -54,10 +54,6 @@ class Resampling(Operation):
         fill, element = self.problem.fill, self.working
         *colours, alpha = fill * (self.problem.source.channels // len(fill))
         return self.without_alpha((*(colour * alpha for colour in colours), alpha), element)
-
-
-def _plan(options: tuple[Resampling], *geometries: Any) -> Recipe:
-    return options[0].plan(*geometries[:-1])
 
 
 def _before_division(gradient: Tensor, sums: Tensor) -> Tensor:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import torch
 
 from rewarp.arrays import Element, Geometry
 from rewarp.autograd import footprints, regions
-from rewarp.autograd.derivatives import Backward, Evaluate
+from rewarp.autograd.derivatives import Derivative
 from rewarp.autograd.operation import Gradients, Tensor
 from rewarp.autograd.positions import located
 from rewarp.autograd.resampling import Resampling
 from rewarp.autograd.splines import margins, prefiltering
 from rewarp.autograd.tensors import along, dtype_of, layout_for
 from rewarp.model import splines
+from rewarp.model.arithmetic import FLOATS
 from rewarp.model.filters import BSpline, Spline
 from rewarp.model.positions import AFFINE, Boxes
 from rewarp.model.sampling import Sampling
@@ -41,7 +44,8 @@ class Sample(Resampling):
     def without_alpha(self, fill: tuple[float, ...], element: Element) -> Self:
         problem = self.problem
         source, result = (grid._replace(element=element) for grid in (problem.source, problem.result))
-        return type(self)(problem._replace(source=source, result=result, alpha=False, fill=fill, gain=1.0, offset=0.0))
+        plain = problem._replace(source=source, result=result, alpha=False, fill=fill, gain=1.0, offset=0.0)
+        return type(self)(plain, self.device)
 
     def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
         problem = self.problem
@@ -49,39 +53,42 @@ class Sample(Resampling):
             gradient = gradient * problem.gain
         if isinstance(problem.positions, Boxes):
             result = problem.result._replace(element=self.working)
-            warps = Sample(problem._replace(positions=AFFINE, picks_images=True, result=result, gain=1.0, offset=0.0))
-            return regions.pull(problem.positions, warps, needs, gradient.to(dtype_of(self.working)), *inputs)
+            warps = problem._replace(positions=AFFINE, picks_images=True, result=result, gain=1.0, offset=0.0)
+            gradient = gradient.to(dtype_of(self.working))
+            return regions.pull(problem.positions, Sample(warps, self.device), needs, gradient, *inputs)
         return super().pull(needs, gradient, *inputs)
 
     def pull_channels(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
         problem, dtype = self.problem, dtype_of(self.working)
         if type(problem.filter) is not Spline and not antialiasing.applies(problem):
-            return Backward(problem, dtype).gradients(needs, gradient, *inputs)
+            return self._derivative.pull(needs, gradient, *inputs)
 
         # The weights sum to 1, so taking the fill away changes no derivative, and makes the rest linear.
         x, *positions = inputs
-        x = x.to(dtype) - along(problem.fill, problem.rank, dtype) if any(problem.fill) else x.to(dtype)
+        x = x.to(dtype) - along(problem.fill, x, dtype) if any(problem.fill) else x.to(dtype)
         problem = problem._replace(fill=(0.0,))
         if type(problem.filter) is not Spline:
-            return footprints.pull(problem, needs, gradient, x, *positions)
+            return footprints.pull(problem, self.device, needs, gradient, x, *positions)
         orders = (problem.filter.order,) * problem.rank
         working = splines.float_for(orders, self.working)
-        prefilter = prefiltering(orders, problem.borders, working)
+        prefilter = prefiltering(orders, problem.borders, working, self.device)
         coefficients = prefilter(x)
-        source = problem.source._replace(
-            size=tuple(coefficients.shape[2:]), element=Element(repr(working), working.size)
-        )
+        source = problem.source._replace(size=tuple(coefficients.shape[2:]), element=FLOATS[working])
         padded = problem._replace(
             source=source,
             filter=BSpline(problem.filter.order),
             full_size=source.size,
             margins=margins(orders, problem.borders, working),
         )
-        pulled, *others = Sample(padded).pull_channels(needs, gradient, coefficients, *positions)
+        pulled, *others = Sample(padded, self.device).pull_channels(needs, gradient, coefficients, *positions)
         return [None if pulled is None else prefilter.transposed(pulled), *others]
+
+    @functools.cached_property
+    def _derivative(self) -> Derivative:
+        return Derivative(self.problem, self.working, (0,) * self.problem.rank, self.device)
 
     def blanks(self, *positions: Tensor) -> Tensor:
         """Where a transparent border leaves the result alone."""
         plain = self.problem._replace(fill=(0.0,))
-        ones = torch.ones(()).expand(plain.source.batch, 1, *plain.source.size)
-        return Evaluate(plain, dtype_of(self.working))(ones, *(array.detach() for array in positions)) == 0
+        ones = torch.ones((), device=positions[0].device).expand(plain.source.batch, 1, *plain.source.size)
+        return replace(self._derivative, problem=plain).samples(ones, *(array.detach() for array in positions)) == 0

@@ -12,7 +12,7 @@ from rewarp.arrays import Element, Geometry, dense_strides, geometry_of
 from rewarp.autograd.operation import Tensor
 from rewarp.model.borders import PERIODIC
 from rewarp.model.grid import Grid
-from rewarp.ops.layout import Layout, parse_layout
+from rewarp.ops.layout import Layout, parse_layout, result_geometry
 
 
 class Arrangement(NamedTuple):
@@ -25,10 +25,7 @@ class Arrangement(NamedTuple):
     @staticmethod
     def of(array: Geometry, grid: Grid) -> Arrangement:
         """The array must be dense, so that strides tell its axes apart."""
-        lengths, strides = (
-            (grid.batch, grid.channels, *grid.size),
-            (grid.batch_stride, grid.channel_stride, *grid.strides),
-        )
+        lengths, strides = geometry_for(grid)[:2]
         known = list(zip(array.shape, array.strides, strict=True))
         axes = [known.index(role) if role[0] > 1 else None for role in zip(lengths, strides, strict=True)]
         return Arrangement(array.shape, lengths, tuple(axes))
@@ -36,23 +33,17 @@ class Arrangement(NamedTuple):
     @property
     def _order(self) -> list[int]:
         """The roles, in the order of the caller's axes."""
-        long = iter(
-            sorted((role for role, axis in enumerate(self.axes) if axis is not None), key=self.axes.__getitem__)
-        )  # type: ignore[arg-type]
+        long = map(self.axes.index, sorted(axis for axis in self.axes if axis is not None))
         return [role if axis is None else next(long) for role, axis in enumerate(self.axes)]
 
     def views(self) -> tuple[Any, Any]:
         """The functions that view a tensor of the caller's in the rules' form, and back."""
         order = self._order
-        lengths, inverse = (
-            tuple(self.lengths[role] for role in order),
-            [order.index(role) for role in range(len(order))],
-        )
-        if order == inverse == sorted(order) and lengths == self.shape:
+        shape, lengths = self.shape, tuple(self.lengths[role] for role in order)
+        inverse = [order.index(role) for role in range(len(order))]
+        if order == sorted(order) and lengths == shape:
             return _same, _same
-        return lambda tensor: tensor.reshape(lengths).permute(inverse), lambda tensor: tensor.permute(order).reshape(
-            self.shape
-        )
+        return lambda one: one.reshape(lengths).permute(inverse), lambda one: one.permute(order).reshape(shape)
 
     def length(self, role: int, tensor: Tensor) -> Any:
         axis = self.axes[role]
@@ -71,6 +62,15 @@ def grid_of(tensor: Tensor) -> Grid:
     return layout_for(tensor.ndim - 2).grid(geometry_of(("torch", tensor.shape, tensor.stride(), tensor.dtype)))
 
 
+def geometry_for(grid: Grid) -> Geometry:
+    shape, strides = (grid.batch, grid.channels, *grid.size), (grid.batch_stride, grid.channel_stride, *grid.strides)
+    return Geometry(shape, strides, grid.element, "torch")
+
+
+def dense(shape: Sequence[int], element: Element, is_planar: bool) -> Geometry:
+    return result_geometry(tuple(shape), element, "torch", None, -1 if is_planar else 1)
+
+
 def dtype_of(element: Element) -> Any:
     return getattr(torch, element.name)
 
@@ -87,9 +87,18 @@ def arranged(tensor: Tensor, is_planar: bool) -> Tensor:
     return tensor.new_empty_strided(tensor.shape, strides_for(tensor.shape, is_planar)).copy_(tensor)
 
 
-def along(values: Sequence[float], rank: int, dtype: Any) -> Tensor:
-    """A value for each channel, or one for all, shaped to broadcast."""
-    return torch.tensor(values, dtype=dtype).view(-1, *(1,) * rank)
+def along(values: Sequence[float], tensor: Tensor, dtype: Any = torch.float64) -> Tensor:
+    """A value for each channel of a tensor, or one for all, shaped to broadcast."""
+    return torch.tensor(values, dtype=dtype, device=tensor.device).view(-1, *(1,) * (tensor.ndim - 2))
+
+
+def counting(count: int, tensor: Tensor) -> Tensor:
+    return torch.arange(count, device=tensor.device)
+
+
+def ordered_sum(tensor: Tensor, axis: int) -> Tensor:
+    """Of a plain tensor. On a CPU, the order of PyTorch's own sums depends on its number of threads."""
+    return torch.from_numpy(np.add.reduce(tensor.detach().numpy(), axis)) if tensor.is_cpu else tensor.sum(axis)
 
 
 def unpadded(tensor: Tensor, axis: int, before: int, after: int, border: str | None) -> Tensor:
@@ -100,7 +109,7 @@ def unpadded(tensor: Tensor, axis: int, before: int, after: int, border: str | N
     inner = tensor.narrow(axis, before, length).clone()
     if border != "constant":
         mode: Any = border if border in PERIODIC else "edge"
-        sources = torch.from_numpy(np.pad(np.arange(length), (before, after), mode))
+        sources = torch.from_numpy(np.pad(np.arange(length), (before, after), mode)).to(tensor.device)
         for first, count in ((0, before), (before + length, after)):
             pixels = sources[first : first + count]
             inner.index_add_(axis, pixels, tensor.narrow(axis, first, count))

@@ -1,4 +1,4 @@
-"""PyTorch's `interpolate`, `grid_sample` and `affine_grid`, and torchvision's `roi_align`, for inference on the CPU.
+"""PyTorch's `interpolate`, `grid_sample` and `affine_grid`, and torchvision's `roi_align`, with their gradients.
 
 `from rewarp.compat import torch as F` stands in for `torch.nn.functional`. NumPy arrays work too.
 
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from rewarp import lang
-from rewarp.arrays import Geometry
+from rewarp.arrays import KINDS, TORCH, Geometry
 from rewarp.compat import _sampling
 from rewarp.model.adjustments import Fold, Snap, Unnormalise
 from rewarp.model.filters import Cubic, Filter, Linear, Nearest
@@ -26,7 +26,7 @@ from rewarp.model.separable import Axis
 from rewarp.ops import arguments, matrices, roi, sampling, separable, warp
 from rewarp.ops.arguments import Array
 from rewarp.ops.conventions import Passes, Request
-from rewarp.ops.engine import Recipe, run
+from rewarp.ops.engine import Recipe, autograd, run
 from rewarp.ops.layout import parse_layout, result_geometry
 from rewarp.ops.resize_options import Options, sizing
 
@@ -81,12 +81,20 @@ def roi_align(
 ) -> Array:
     """`torchvision.ops.roi_align`. `boxes` has rows (image, x1, y1, x2, y2), or is a list with each image's corners."""
     if isinstance(boxes, list | tuple):
-        if any(np.shape(corners)[1:] != (4,) for corners in boxes):
-            raise ValueError(f"boxes holds the shapes {[np.shape(item) for item in boxes]}, but each must be (L, 4)")
-        rows = [np.insert(matrices.numbers_of("boxes", item), 0, image, 1) for image, item in enumerate(boxes)]
-        boxes = np.concatenate([np.empty((0, 5)), *rows])
+        boxes = _numbered(boxes)
     samples = max(sampling_ratio, 0)
     return roi.roi_align(input, boxes, output_size, spatial_scale=spatial_scale, samples=samples, aligned=aligned)
+
+
+def _numbered(boxes: Sequence[Array]) -> Array:
+    """Each image's corners as rows that start with its number."""
+    are_tensors = len(boxes) > 0 and all(KINDS[type(item)] is TORCH for item in boxes)
+    boxes = boxes if are_tensors else [matrices.numbers_of("boxes", item) for item in boxes]
+    if any(item.shape[1:] != (4,) for item in boxes):
+        raise ValueError(f"boxes holds the shapes {[tuple(item.shape) for item in boxes]}, but each must be (L, 4)")
+    if are_tensors:
+        return autograd().numbered(boxes)
+    return np.concatenate([np.empty((0, 5)), *(np.insert(item, 0, image, 1) for image, item in enumerate(boxes))])
 
 
 def _nearest_exact(requests: list[Request], *_: Any) -> Passes:

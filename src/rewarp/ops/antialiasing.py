@@ -18,6 +18,7 @@ from rewarp.model.borders import PERIODIC
 from rewarp.model.filters import Area, Linear
 from rewarp.model.positions import Boxes
 from rewarp.model.sampling import Sampling
+from rewarp.model.separable import Separable
 from rewarp.ops import devices, separable
 from rewarp.ops.engine import Recipe
 from rewarp.ops.resize_options import Options, resizer
@@ -30,17 +31,24 @@ def applies(problem: Sampling) -> bool:
     return (problem.antialias or isinstance(problem.filter, Area)) and not isinstance(problem.positions, Boxes)
 
 
-def recipe(problem: Sampling, result: Geometry) -> Recipe:
-    quality = footprints.AREA if isinstance(problem.filter, Area) else footprints.ANTIALIAS
-    rule, working = problem.arithmetic
-    element = problem.source.element if rule == "fixed" else Element(repr(working), working.size)
+def quality_of(problem: Sampling) -> footprints.Quality:
+    return footprints.AREA if isinstance(problem.filter, Area) else footprints.ANTIALIAS
+
+
+def base_level(problem: Sampling) -> Level:
     shifts = tuple(map(float, problem.margins))
-    base = Level(problem.source, problem.filter, problem.borders, problem.fill, (1.0,) * problem.rank, shifts)
+    return Level(problem.source, problem.filter, problem.borders, problem.fill, (1.0,) * problem.rank, shifts)
+
+
+def recipe(problem: Sampling, result: Geometry) -> Recipe:
+    quality, base, (rule, working) = quality_of(problem), base_level(problem), problem.arithmetic
+    element = problem.source.element if rule == "fixed" else Element(repr(working), working.size)
 
     @functools.cache
     def level(number: int) -> tuple[Level, Builder]:
         if number:
-            return _halved(level(number - 1)[0], element, number <= quality.sharp_levels, result)
+            smaller, halving = halved(level(number - 1)[0], element, number <= quality.sharp_levels)
+            return smaller, functools.partial(_build, separable.recipe(halving, result), smaller.grid.end)
         if problem.premultiplied or not problem.alpha:
             return base, lambda source: source
         copy = separable.prefiltering(base.grid, (0,) * problem.rank, base.borders, base.fill, True, working)
@@ -73,7 +81,13 @@ def recipe(problem: Sampling, result: Geometry) -> Recipe:
     return Recipe(result, work, explain)
 
 
-def _halved(level: Level, element: Element, is_sharp: bool, result: Geometry) -> tuple[Level, Builder]:
+def _build(resize: Recipe, size: int, pixels: Any, room: Any = None) -> Any:
+    room = np.empty(size, np.uint8) if room is None else room
+    separable.perform(resize, room, pixels)
+    return room
+
+
+def halved(level: Level, element: Element, is_sharp: bool) -> tuple[Level, Separable]:
     """The next level. It spans just what the border repeats, so that the two stay in step however far outside."""
     source = level.grid
     trims = [
@@ -88,14 +102,7 @@ def _halved(level: Level, element: Element, is_sharp: bool, result: Geometry) ->
     halving = resizer(options, len(size), source.element, source.channels, any(trims)).problem(
         source, grid, size, regions
     )
-    resize = separable.recipe(halving, result)
-
-    def build(pixels: Any, room: Any = None) -> Any:
-        halved = np.empty(grid.end, np.uint8) if room is None else room
-        separable.perform(resize, halved, pixels)
-        return halved
-
     ratios = np.divide(size, extents)
     scales, shifts = ratios * level.scales, ratios * (np.add(level.shifts, 0.5) - trims) - 0.5
     borders = tuple("symmetric" if border == "reflect" else border for border in level.borders)
-    return Level(grid, Linear(), borders, level.fill, tuple(scales), tuple(shifts)), build
+    return Level(grid, Linear(), borders, level.fill, tuple(scales), tuple(shifts)), halving

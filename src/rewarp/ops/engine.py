@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rewarp import arrays, targets
-from rewarp.arrays import KINDS, Geometry, Pointer, Spec
+from rewarp.arrays import KINDS, Geometry, Pointer, Spec, Traced
 from rewarp.ops import devices
 from rewarp.targets import Program, settings
 
 _CACHE_BYTES = 32 << 20
 _ENTRY_BYTES = 32 << 10  # what an entry is charged at least, which bounds their number
 _MOST_SEEN = 4096
+_ON_DEVICES = ("pyopencl", "cupy")  # kinds of array that only a queue allocates
 
 
 class Recipe(NamedTuple):
@@ -45,11 +46,20 @@ class _Ready(NamedTuple):
     inputs: list[Geometry]
 
 
-class _Cache(dict[Any, _Ready]):
+class _Cache(dict[Any, Any]):
     memory = 0
+
+    def keep(self, key: Any, item: Any, memory: int) -> None:
+        if memory < _CACHE_BYTES:
+            self.memory += memory + _ENTRY_BYTES
+            if self.memory > _CACHE_BYTES:
+                self.clear()
+                self.memory = memory
+            self[key] = item
 
 
 _cache = _Cache()
+_foreseen = _Cache()  # recipes that were made for a `Spec`, with their devices
 _seen: set[int] = set()
 
 
@@ -72,6 +82,8 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> A
                 return _describe(planner, options, out, inputs)
             if type(operand) is Pointer:
                 return _run_on_device(planner, options, out, inputs)
+            if type(operand) is Traced:
+                return autograd().run(planner, options, out, inputs)
             operands.append(operand)
             key += (signature,)
         key += (out is None,)
@@ -102,28 +114,41 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> A
     return out
 
 
+def autograd() -> Any:
+    """The package for calls that PyTorch is recording, which imports PyTorch."""
+    from rewarp import autograd
+
+    return autograd
+
+
 def _run_on_device(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Any:
-    """`run` when an array is on a device. The result is there too if it is of that array's framework."""
+    """`run` when an array is on a device. If the first input is, then so is a new result."""
     given = inputs if out is None else (*inputs, out)
     operands, signatures = map(list, zip(*[KINDS[type(array)].open(array) for array in given], strict=True))
     if Spec in map(type, operands):
         return _describe(planner, options, out, inputs)
-    places = [place for place, operand in enumerate(operands) if type(operand) is Pointer]
+    if Traced in map(type, operands):
+        return autograd().run(planner, options, out, inputs)
+    places = tuple([place for place, operand in enumerate(operands) if type(operand) is Pointer])
     kinds = [signatures[place][0] for place in places]
-    with devices.queue_for([given[place] for place in places], kinds) as queue:
-        key = (planner, queue.device, freeze(options), *signatures, out is None)
-        ready = _cache.get(key) or _prepare(key)
-        result, is_new = ready.recipe.result, out is None
-        if is_new:
-            try:
-                out = queue.empty(result) if result.kind == kinds[0] else arrays.allocator(result)()
-            except RuntimeError as error:
-                raise MemoryError(f"a result of shape {result.shape} is too large to allocate") from error
-            operands.append(KINDS[type(out)].open(out)[0])
-        else:
+    with devices.calls().queue_for([given[place] for place in places], kinds) as queue:
+        key = (planner, (queue.device, places), options, *signatures, out is None)
+        try:
+            ready = _cache.get(key)
+        except TypeError:
+            key = (*key[:2], freeze(options), *key[3:])
+            ready = _cache.get(key)
+        allocate, _, call, _, recipe, _ = ready or _prepare(key)
+        if out is not None:
             KINDS[type(out)].claim(out)
-        devices.run(queue, ready.recipe.work, [result, *ready.inputs], is_new, [operands[-1], *operands[:-1]])
-        if type(operands[-1]) is Pointer:
+            target = operands.pop()
+        elif places[0] == 0 and recipe.result.kind in (kinds[0], "numpy"):
+            out, target = queue.empty(recipe.result)
+        else:
+            out = allocate()
+            target = KINDS[type(out)].open(out)[0]
+        call.on(queue, [target, *operands])
+        if type(target) is Pointer:
             queue.written(out)
     return out
 
@@ -146,30 +171,27 @@ _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 def _prepare(key: tuple[Any, ...]) -> _Ready:
-    """The key's second item is the device that the arrays are on, or else the settings' epoch."""
+    """The key's second item is the settings' epoch, or else a device and which arrays are on it."""
     planner, place, options, *signatures, allocates = key
     geometries = list(map(arrays.geometry_of, signatures))
-    out = None if allocates else geometries.pop()
-    recipe, device = devices.planned(None if type(place) is int else place, planner, _frozen(options), *geometries, out)
+    out, options = None if allocates else geometries.pop(), _frozen(options)
+    device, resident = (None, ()) if type(place) is int else place
+    recipe, device = devices.planned(device, planner, options, *geometries, out)
     work = recipe.work
-    launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
     if device:
-        if type(work) is Program:
-            raise TypeError(f"this operation has no kernel for the device {device.kind!r}; run it on the CPU")
-        launch, code = devices.run_staged, (device, work, [recipe.result, *geometries], allocates)  # type: ignore[assignment]
-    allocate = arrays.allocator(recipe.result) if allocates and type(place) is int else np.empty
+        recipe, work = devices.calls().prepared(
+            recipe, device, resident, functools.partial(planner, options), *geometries, out
+        )
+    launch, code = (targets.launcher(), work.code) if type(work) is Program else (_call, work)
+    allocate = arrays.allocator(recipe.result) if allocates and recipe.result.kind not in _ON_DEVICES else np.empty
     ready = _Ready(allocate, launch, code, recipe.result.kind != "numpy", recipe, geometries)  # type: ignore[arg-type]
     # A call is remembered from its second time on. Those that never recur then keep reusing the same warm memory.
-    if (mark := hash(key)) not in _seen:
+    if is_foreseen or (mark := hash(key)) in _seen:
+        _cache.keep(key, ready, recipe.memory)
+    else:
         if len(_seen) >= _MOST_SEEN:
             _seen.clear()
         _seen.add(mark)
-    elif recipe.memory < _CACHE_BYTES:
-        _cache.memory += recipe.memory + _ENTRY_BYTES
-        if _cache.memory > _CACHE_BYTES:
-            _cache.clear()
-            _cache.memory = recipe.memory
-        _cache[key] = ready
     return ready
 
 
@@ -187,6 +209,8 @@ def _describe(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tupl
         return chunked.run(planner, freeze(options), out, inputs)
     geometries = *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out)
     recipe, device = devices.planned(None, planner, freeze(options), *geometries)
+    if out is None:
+        _foreseen.keep((planner, settings.epoch, freeze(options), *geometries[:-1]), (recipe, device), recipe.memory)
     notes = [array.notes for array in inputs if isinstance(array, Spec) and array.notes] + [recipe.explain()]
     if device:
         notes.append(f"device: {device.name}, through {device.kind}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays
-from rewarp.arrays import KINDS, Pointer, Spec
+from rewarp.arrays import KINDS, Pointer, Spec, is_on_device
 from rewarp.ops import devices
 from rewarp.ops.sampling import check_real
 
@@ -27,18 +27,20 @@ def numbers_of(name: str, array: Any) -> Any:
     check_real(name, geometry)
     if isinstance(array, Spec):
         return Spec(array.shape, "float64")
+    if geometry.kind == "torch" and arrays.is_traced(array):
+        raise TypeError(
+            f"{name} needs a gradient or is being traced, which this call cannot follow; pass {name}.detach()"
+        )
     array = np.asarray(array) if KINDS[type(array)] is arrays.DASK else array
     values = array.detach().cpu().double().numpy() if geometry.kind == "torch" else KINDS[type(array)].open(array)[0]
-    return np.asarray(devices.to_host(array) if type(values) is Pointer else values, np.float64, "C")
+    return np.asarray(devices.calls().to_host(array) if type(values) is Pointer else values, np.float64, "C")
 
 
 def in_place(name: str, array: Any) -> Any:
-    """`numbers_of`, except that a CUDA array is converted where it is. Reading it would mean waiting for its stream."""
-    if not getattr(array, "is_cuda", False) and type(array).__module__ != "cupy":
+    """`numbers_of`, except that an array on a device stays there, unchecked. Reading it would mean waiting for it."""
+    if not is_on_device(array) or array.ndim not in (2, 3):
         return numbers_of(name, array)
-    geometry = arrays.inspect(array)
-    check_real(name, geometry)
-    return array.double().contiguous() if geometry.kind == "torch" else array.astype(np.float64, order="C")
+    return devices.recipes().numbers_of(name, array, False)
 
 
 def check_finite(name: str, numbers: Any) -> None:
@@ -47,16 +49,23 @@ def check_finite(name: str, numbers: Any) -> None:
         raise ValueError(f"{name} must be finite, but holds {numbers[~np.isfinite(numbers)][0]}")
 
 
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (2, 3) or shape[-2:] not in ((2, 3), (3, 3), (3, 4), (4, 4)):
+        raise ValueError(f"matrix has shape {shape}, but must be 2x3 or 3x3 (3x4 or 4x4 in 3-D), or a batch of those")
+
+
 def to_source(matrix: Any, inverse: bool) -> Any:
     """The matrix from output to source. It is square only if it has perspective."""
+    if type(matrix) is not np.ndarray and is_on_device(matrix):
+        check_shape(tuple(matrix.shape))
+        return devices.recipes().numbers_of("matrix", matrix, not inverse)
     matrix = numbers_of("matrix", matrix)
     shape = matrix.shape
     if shape in ((2, 3), (3, 3)) and type(matrix) is not Spec:
         quick = _in_plane(matrix.tobytes(), inverse)
         if quick is not None:
             return quick
-    if len(shape) not in (2, 3) or shape[-2:] not in ((2, 3), (3, 3), (3, 4), (4, 4)):
-        raise ValueError(f"matrix has shape {shape}, but must be 2x3 or 3x3 (3x4 or 4x4 in 3-D), or a batch of those")
+    check_shape(shape)
     if type(matrix) is Spec:
         return matrix
     check_finite("matrix", matrix)

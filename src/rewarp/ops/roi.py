@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays
-from rewarp.arrays import IMAGE, KINDS, Geometry
+from rewarp.arrays import IMAGE, KINDS, TORCH, Geometry, is_traced
 from rewarp.model import formats
 from rewarp.model.filters import Label
 from rewarp.model.formats import Quant
@@ -56,7 +56,8 @@ def roi_align(
     """
     if KINDS[type(x)] is IMAGE:
         return on_image(roi_align, locals(), "regions")
-    boxes = matrices.in_place("boxes", boxes)
+    is_recorded = KINDS[type(x)] is TORCH and (is_traced(x) or is_traced(boxes))
+    boxes = (engine.autograd().numbers_of if is_recorded else matrices.in_place)("boxes", boxes)
     if len(boxes.shape) != 2 or boxes.shape[1] != 5:
         raise ValueError(f"boxes has shape {boxes.shape}, but needs (K, 5), with rows (batch, x1, y1, x2, y2)")
     if type(boxes) is np.ndarray and len(boxes):

@@ -13,7 +13,7 @@ from rewarp.kernels.separable.schedule import Schedule
 from rewarp.model import splines
 from rewarp.model.arithmetic import choose
 from rewarp.model.filters import Label, Spline
-from rewarp.model.separable import Separable
+from rewarp.model.separable import Axis, Separable
 from rewarp.ops import devices
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
@@ -84,18 +84,19 @@ def _in_parts(problem: Separable, result: Geometry, place: int, length: int) -> 
     return Recipe(result, work, lambda: f"in parts of {length} outputs along axis {place}, each:\n{part(0).explain()}")
 
 
+def padded(axis: Axis, margin: int) -> Axis:
+    """The same axis, of a source that has a margin on each side."""
+    step, origin, divisor = axis.terms
+    return axis._replace(terms=(step, origin + margin * divisor, divisor), source=axis.source + 2 * margin)
+
+
 def _prefiltered(problem: Separable, result: Geometry) -> Recipe:
     orders = [axis.filter.order if isinstance(axis.filter, Spline) else 0 for axis in problem.axes]
     borders = [axis.border for axis in problem.axes]
     working = splines.float_for(orders, problem.source.element, problem.element)
     first = prefiltering(problem.source, orders, borders, problem.fill, bool(problem.alpha), working)
-    axes = []
-    for axis, margin in zip(problem.axes, first.margins, strict=True):
-        step, origin, divisor = axis.terms
-        axes.append(axis._replace(terms=(step, origin + margin * divisor, divisor), source=axis.source + 2 * margin))
-    second = _filtered(
-        problem._replace(axes=tuple(axes), source=first.grid, alpha=problem.alpha and "premultiplied"), result
-    )
+    axes = tuple(map(padded, problem.axes, first.margins))
+    second = _filtered(problem._replace(axes=axes, source=first.grid, alpha=problem.alpha and "premultiplied"), result)
 
     def work(target: Any, source: Any) -> None:
         perform(second, target, first.run(source))

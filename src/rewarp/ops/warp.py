@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewarp import arrays, targets
-from rewarp.arrays import IMAGE, KINDS, Element, Geometry
+from rewarp.arrays import IMAGE, KINDS, TORCH, Element, Geometry, is_traced
 from rewarp.kernels.sampling import grids
 from rewarp.model.formats import Quant
 from rewarp.model.grid import Grid
@@ -52,10 +52,10 @@ def warp(
     """
     if KINDS[type(x)] is IMAGE:
         return on_image(warp, locals())
+    is_recorded = type(x) is not np.ndarray and KINDS[type(x)] is TORCH and is_traced(matrix)
+    to_source = engine.autograd().to_source if is_recorded else matrices.to_source
     common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
-    return engine.run(
-        _plan_warp, (common, size), out, x, matrices.to_source(matrix, arguments.flag("inverse", inverse))
-    )
+    return engine.run(_plan_warp, (common, size), out, x, to_source(matrix, arguments.flag("inverse", inverse)))
 
 
 def rotate(
@@ -89,14 +89,19 @@ def rotate(
     """
     if KINDS[type(x)] is IMAGE:
         return on_image(rotate, locals())
+    common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
+    if KINDS[type(x)] is TORCH and any(
+        map(is_traced, (degrees, *(center if type(center) in (tuple, list) else [center])))
+    ):
+        matrix, size = engine.autograd().rotation(x, layout, degrees, center, arguments.flag("expand", expand))
+        return engine.run(_plan_warp, (common, size), out, x, matrix)
     geometry = arrays.inspect(x)
     height, width = (geometry.shape[axis] for axis in layout_of(geometry, layout, 2).spatial)
     cosine, sine = turn(arguments.number("degrees", engine.freeze(degrees)))
     source_x, source_y = (width - 1) / 2, (height - 1) / 2
     pivot = None if center is None else _center(engine.freeze(center))
     if arguments.flag("expand", expand):
-        sides = (abs(cosine) * width + abs(sine) * height, abs(sine) * width + abs(cosine) * height)
-        width, height = (math.ceil(side - 1e-9) for side in sides)
+        height, width = expanded(height, width, cosine, sine)
         output_x, output_y = (width - 1) / 2, (height - 1) / 2
     else:
         output_x, output_y = source_x, source_y = pivot or (source_x, source_y)
@@ -106,7 +111,6 @@ def rotate(
             (sine, cosine, source_y - (sine * output_x + cosine * output_y)),
         )
     )
-    common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
     return engine.run(_plan_warp, (common, (height, width)), out, x, matrix)
 
 
@@ -128,7 +132,8 @@ def affine_grid(
     array([[[[-0.5,  0. ],
              [ 0.5,  0. ]]]])
     """
-    numbers = matrices.in_place("theta", theta)
+    is_recorded = KINDS[type(theta)] is TORCH and is_traced(theta)
+    numbers = (engine.autograd().numbers_of if is_recorded else matrices.in_place)("theta", theta)
     if type(numbers) is np.ndarray:
         matrices.check_finite("theta", numbers)
     return engine.run(_plan_grid, (size, align_corners, grid_layout, device), out, numbers, theta)
@@ -139,6 +144,12 @@ def turn(degrees: float) -> tuple[float, float]:
     quarters, rest = divmod(degrees, 90)
     cosine, sine = math.cos(math.radians(rest)), math.sin(math.radians(rest))
     return ((cosine, sine), (-sine, cosine), (-cosine, -sine), (sine, -cosine))[int(quarters % 4)]
+
+
+def expanded(height: int, width: int, cosine: float, sine: float) -> tuple[int, int]:
+    """The size that just holds a turned image."""
+    sides = abs(sine) * width + abs(cosine) * height, abs(cosine) * width + abs(sine) * height
+    return math.ceil(sides[0] - 1e-9), math.ceil(sides[1] - 1e-9)
 
 
 def _center(center: Any) -> tuple[float, float]:

@@ -70,7 +70,7 @@ def average(
     """`image` is the level's pixels, and `view` the row of the result."""
     job, staged, working = Fields(record, Record), Footprints(scratch), averager.working
     probed = Fields(job.levels + level * lang.size_of(Probed), Probed)
-    span = _span(averager, staged, row * TILE_WIDTH, pitch, level.to(int32))
+    span = span_of(averager.rank, averager.quality, staged, row * TILE_WIDTH, pitch, level.to(int32))
     centres, sides = _in_level(averager, staged, probed, row * TILE_WIDTH + span.start, span.width, level.to(int32))
     maps = [lang.allocate(PLANE_BYTES) for _ in range(averager.rank)]
     probes, sums, sampler_scratch = (scratch + job.buffers[number] for number in (0, 1, 3))
@@ -100,9 +100,9 @@ def average(
     _finish(averager, job, scratch, span, total_weight.value, View(*view))
 
 
-def _span(averager: Averager, staged: Footprints, first: Value, pitch: Value, level: Value) -> _Span:
+def span_of(rank: int, quality: Quality, staged: Footprints, first: Value, pitch: Value, level: Value) -> _Span:
     vector = int32.filling(targets.current().width)
-    members, most = Variable(0, uint64), [Variable(1, vector) for _ in range(averager.rank)]
+    members, most = Variable(0, uint64), [Variable(1, vector) for _ in range(rank)]
     for column in loop(0, pitch, vector.lanes):
         is_member = lang.load(staged.levels.at(first + column), vector) == level
         members.value |= lang.mask_bits(is_member).to(uint64) << column.to(uint64)
@@ -112,7 +112,7 @@ def _span(averager: Averager, staged: Footprints, first: Value, pitch: Value, le
     counts = [lang.reduce(lang.maximum, count.value).to(int64) for count in most]
     start = lang.trailing_zeros(members.value).to(int64) & -GRAIN
     stop = TILE_WIDTH - (lang.leading_zeros(members.value).to(int64) & -GRAIN)
-    return _Span(members.value, start, stop - start, footprints.affordable(counts, averager.quality))
+    return _Span(members.value, start, stop - start, footprints.affordable(counts, quality))
 
 
 def _in_level(

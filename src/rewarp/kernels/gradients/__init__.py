@@ -6,3 +6,8 @@
 - `slopes` gives the gradient of the maps or the matrices, or else the derivative of each sample.
 - `moments` sums the gradients of positions into that of their matrix.
 """
+
+from rewarp.kernels.gradients.jobs import Backward, matrix_parts, scatter_work, slopes_work
+from rewarp.kernels.gradients.moments import grid_moments
+
+__all__ = ["Backward", "grid_moments", "matrix_parts", "scatter_work", "slopes_work"]

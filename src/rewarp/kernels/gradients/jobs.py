@@ -72,10 +72,10 @@ class Backward(NamedTuple):
             use,
         )
 
-    def job(
+    def program(
         self, kernel: int, locator: locate.Locator, tapped: Grid, target: Grid, tasks: int, parts: tuple[int, int],
         buffers: tuple[int, int],
-    ) -> targets.Job:  # fmt: skip
+    ) -> targets.Program:  # fmt: skip
         """`tapped` is what offsets count in, `parts` their number and size, and `buffers` their bytes."""
         problem, channels = self.problem, self.problem.source.channels
         fill = np.array(np.broadcast_to(problem.fill, channels), repr(self.working))
@@ -99,11 +99,13 @@ class Backward(NamedTuple):
             *parts,
             (first, first + buffers[0]),
         )
-        work, operands = self.pixel_work * self.items * x * y * z, POSITIONS + len(problem.maps)
-        return targets.Job(kernel, lang.pack(record), tasks, first + sum(buffers), work, operands, fill)
+        work, operands = self.pixel_work * self.items * x * y * z, POSITIONS + len(problem.maps) + self.has_links
+        return targets.program(
+            targets.Job(kernel, lang.pack(record), tasks, first + sum(buffers), work, operands, fill)
+        )
 
 
-def scatter_job(backward: Backward, target: Grid) -> targets.Job:
+def scatter_work(backward: Backward, target: Grid) -> targets.Program:
     """The target is the source's gradient, with its channels innermost or in planes as the source has them."""
     problem, working = backward.problem, backward.working
     channels, (length, *inner) = target.channels, target.size
@@ -123,10 +125,15 @@ def scatter_job(backward: Backward, target: Grid) -> targets.Job:
         scatter.scatter, scatter.Scatterer(problem.rank, backward.taps, locator.offset, working, *ends)
     )
     sums, buffers = target._replace(strides=strides), (TILE_WIDTH * pixel, band_bytes)
-    return backward.job(kernel, locator, sums, target, blocks * bands, (bands, band), buffers)
+    return backward.program(kernel, locator, sums, target, blocks * bands, (bands, band), buffers)
 
 
-def slope_parts(backward: Backward) -> tuple[int, int]:
+def matrix_parts(backward: Backward) -> int:
+    """How many terms an item's matrix gets."""
+    return _slope_parts(backward)[0]
+
+
+def _slope_parts(backward: Backward) -> tuple[int, int]:
     """The tasks for an item, and the strips in each. They follow from sizes alone, since they order a matrix's sum."""
     *depth, height, width = backward.problem.result.size
     strips = math.prod(depth) * -(-height // backward.tile_height)
@@ -134,7 +141,7 @@ def slope_parts(backward: Backward) -> tuple[int, int]:
     return -(-strips // part), part
 
 
-def slopes_job(backward: Backward, target: Grid, evaluates: bool = False) -> targets.Job:
+def slopes_work(backward: Backward, target: Grid, evaluates: bool) -> targets.Program:
     """The target is the maps' gradient, or a matrix for each task. If it `evaluates`, it is planar samples."""
     problem, source, taps, working = backward.problem, backward.problem.source, backward.taps, backward.working
     size = source.element.size
@@ -149,5 +156,5 @@ def slopes_job(backward: Backward, target: Grid, evaluates: bool = False) -> tar
     gradient, has_fill = None if evaluates else problem.result.element, any(problem.fill)
     reader = slopes.Reader(problem.rank, taps, locator.offset, working, lanes, source.element, gradient, has_fill)
     kernel = targets.kernel(slopes.slopes, reader, backward.positions, not target.is_planar)
-    parts, buffers = slope_parts(backward), (3 * PLANE_BYTES, slopes.GROUP * PLANE_BYTES)
-    return backward.job(kernel, locator, source, target, backward.items * parts[0], parts, buffers)
+    parts, buffers = _slope_parts(backward), (3 * PLANE_BYTES, slopes.GROUP * PLANE_BYTES)
+    return backward.program(kernel, locator, source, target, backward.items * parts[0], parts, buffers)

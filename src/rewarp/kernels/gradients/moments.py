@@ -51,42 +51,39 @@ class _Record(NamedTuple):
     size: tuple[int, int, int]
     parts: int  # tasks for each grid
     part_rows: int
+    starts: tuple[float, float, float]
 
 
-def grid_job(grid: Grid) -> targets.Job:
-    """The operands are a matrix for each task, and the gradient of a grid whose channels are its coordinates.
+def grid_moments(grid: Grid, starts: tuple[float, ...]) -> tuple[int, targets.Program]:
+    """The parts of each image's sum, and the program. Indices count from `starts`, x first.
 
-    The indices count from the middle of each axis.
+    The operands are a matrix for each part, and the gradient of a grid, whose channels are the matrices' rows.
     """
     width, height, depth = (*grid.size[::-1], 1)[:3]
     part_rows = -(-_TASK_PIXELS // width)
-    record = _Record(strides_of(grid), (width, height, depth), -(-height * depth // part_rows), part_rows)
-    kernel = targets.kernel(_sum_grid, grid.channels, grid.element, grid.is_packed)
-    return targets.Job(
-        kernel, lang.pack(record), grid.batch * record.parts, 0, grid.batch * math.prod(grid.size) / 2, 2
+    parts, (x, y, z) = -(-height * depth // part_rows), (*starts, 0.0)[:3]
+    record = lang.pack(_Record(strides_of(grid), (width, height, depth), parts, part_rows, (x, y, z)))
+    kernel = targets.kernel(_sum_grid, len(grid.size), grid.channels, grid.element, grid.is_packed)
+    return parts, targets.program(
+        targets.Job(kernel, record, grid.batch * parts, 0, grid.batch * math.prod(grid.size) / 2, 2)
     )
 
 
 def _sum_grid(
-    rank: int, element: Element, is_packed: bool, record: Value, operands: Value, task: Value, _: Value
+    rank: int, rows: int, element: Element, is_packed: bool, record: Value, operands: Value, task: Value, _: Value
 ) -> None:
-    job, addresses, moments, lanes = (
-        Fields(record, _Record),
-        Array(operands, pointer),
-        Moments(rank, rank),
-        lane_count(),
-    )
+    job, addresses, lanes = Fields(record, _Record), Array(operands, pointer), lane_count()
+    moments = Moments(rows, rank)
     strides, width, step, first = job.strides, job.size[0], job.strides.x, task % job.parts * job.part_rows
-    middles = [(job.size[axis] - 1).to(float64) * 0.5 for axis in range(3)]
     for row in loop(first, lang.minimum(first + job.part_rows, job.size[1] * job.size[2])):
         y, z = row % job.size[1], row // job.size[1]
         start = addresses[1] + task // job.parts * strides.batch + y * strides.y + z * strides.z
 
         def gradients(column: Value, x: Value, start: Value = start) -> list[Value]:
-            parts = [Variable(0, float64.vector(lanes)) for _ in range(rank)]
+            parts = [Variable(0, float64.vector(lanes)) for _ in range(rows)]
             with when((column + lanes <= width) & is_packed):
                 for axis, part in enumerate(parts):
-                    part.value = read(start + column * step, element, float64, rank * lanes)[axis::rank]
+                    part.value = read(start + column * step, element, float64, rows * lanes)[axis::rows]
             with lang.otherwise():
                 for axis, part in enumerate(parts):
                     place = start + column * step + axis * strides.channel
@@ -94,6 +91,6 @@ def _sum_grid(
                     part.value = select(lang.lane_numbers(lanes) < (width - column).to(int32), values, 0)
             return [part.value for part in parts]
 
-        line = [y.to(float64) - middles[1], z.to(float64) - middles[2]]
-        moments.add_row(width, -middles[0], line[: rank - 1], gradients)
+        line = [y.to(float64) + job.starts[1], z.to(float64) + job.starts[2]]
+        moments.add_row(width, job.starts[0], line[: rank - 1], gradients)
     moments.write(addresses[0], task)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from rewarp.kernels.antialiasing.staging import GRAIN, TILE_ROWS, Footprints, Re
 from rewarp.kernels.sampling import staging as plain
 from rewarp.kernels.sampling.staging import TILE_WIDTH, Tile, each_bit
 from rewarp.lang import Array, Fields, Value, Variable, float32, int64, loop, pointer, uint64, when
+from rewarp.model import footprints
 from rewarp.model.footprints import Quality
 
 RUN = np.dtype(
@@ -64,9 +66,11 @@ def _list_probes(
                 sides[first + (side * rank + axis)] = staged.sides(side, axis)[row * TILE_WIDTH + column]
         for level in each_bit(staged.level_sets[row].to(uint64)):
             span = average.span_of(rank, quality, staged, row * TILE_WIDTH, tile.pitch, level.to(lang.int32))
-            lattice = average.Lattice(span.counts, quality)
-            for _ in loop(lattice.total):
-                offsets, weight = lattice.next_probe()
+            lengths = [footprints.tapered_count(one, quality) for one in span.counts]
+            digits, steps = [Variable(0) for _ in lengths], [1 / one.to(float32) for one in span.counts]
+            for _ in loop(math.prod(lengths[1:], start=lengths[0])):
+                offsets, weight = footprints.probe_at([digit.value for digit in digits], lengths, steps, quality)
+                average.count_on(digits, lengths)
                 with when(count.value < room):
                     run = addresses[1] + count.value * RUN.itemsize
                     lang.store(run, lang.concatenate([image, pixel, level, span.members.bitcast(int64)]))

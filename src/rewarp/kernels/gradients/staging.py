@@ -15,8 +15,8 @@ TILE_PIXELS = 256
 TILE_ROWS = 32
 PLANE_BYTES = 8 * TILE_PIXELS + 64
 
-GRADIENT, SOURCE, TARGET, LINKS, POSITIONS = range(5)
-"""The operands. Links are a pair of int64 for each item: its image in the source, and in the result's gradient."""
+TARGET, GRADIENT, SOURCE, POSITIONS = range(4)
+"""The operands. Any links come last: for each item, as int64, its image in the source and in the result's gradient."""
 
 
 class Record(NamedTuple):
@@ -110,7 +110,7 @@ def linked(job: Fields, operands: Array, item: Value) -> tuple[Value, Value]:
     images = Variable(item), Variable(item)
     with when(job.has_links != 0):
         for place, image in enumerate(images):
-            image.value = Array(operands[LINKS], int64)[2 * item + place]
+            image.value = Array(operands[POSITIONS + 1 + job.last_map], int64)[2 * item + place]
     return images[0].value, images[1].value
 
 
