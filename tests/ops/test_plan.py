@@ -49,6 +49,27 @@ def test_a_plan_takes_every_argument_given_as_a_spec(rng):
         assert_array_equal(grid_sample(batch, grid), rw.grid_sample(batch, grid))
 
 
+@pytest.mark.parametrize("has_out", [False, True])
+@pytest.mark.parametrize("name", CALLS)
+def test_the_first_call_neither_plans_nor_compiles(rng, monkeypatch, name, has_out):
+    function, arguments, options = CALLS[name]
+    x = noise(rng, (SOURCE[0] + 1 + has_out, SOURCE[1], 3))
+    plan = rw.plan(function, rw.Spec(x.shape, x.dtype), *arguments, **options)
+    with monkeypatch.context() as patches:
+        patches.delattr("rewarp.ops.devices.planned")
+        patches.delattr("rewarp.lang.trace")
+        result = plan(x, out=np.zeros(plan.shape, plan.dtype) if has_out else None)
+    assert_array_equal(result, function(x[::-1].copy()[::-1], *arguments, **options))
+
+
+def test_a_plan_of_separate_maps_takes_them_together(rng):
+    x, maps = noise(rng, (*SOURCE, 3)), (POSITIONS[..., 0], POSITIONS[..., 1])
+    plan = rw.plan(rw.remap, SPEC, (rw.Spec(SIZE, "float32"),) * 2)
+    assert_array_equal(plan(x, maps), rw.remap(x, POSITIONS))
+    with pytest.raises(TypeError, match="2 arrays"):
+        plan(x, POSITIONS)
+
+
 def test_planning_needs_no_data():
     assert rw.plan(rw.resize, rw.Spec((10**9, 50, 60), "float32"), (7, 9), layout="NHW").shape == (10**9, 7, 9)
 

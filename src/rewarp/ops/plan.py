@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rewarp import arrays
+from rewarp import arrays, targets
 from rewarp.arrays import Spec
 
 
@@ -31,15 +31,20 @@ class Plan:
     """A checked call. Calling it takes, in order, the arguments that were given as a `Spec` or a tuple of them."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        refusal = f"function must be one of rewarp's, such as rewarp.resize, or return what one gives, not {function!r}"
         if not callable(function):
-            raise TypeError(f"function must be one of rewarp's, such as rewarp.resize, not {function!r}")
+            raise TypeError(refusal)
         self._function, self._arguments, self._options = function, arguments, options
         self._open: dict[Any, Any] = {
             place: item for place, item in [*enumerate(arguments), *options.items()] if _specs_in(item)
         }
         if not self._open:
             raise TypeError("plan needs a rewarp.Spec(shape, dtype) in place of at least one array")
-        self._result: Spec = _specs_in(function(*arguments, **options))[0]
+        results = _specs_in(function(*arguments, **options))
+        if not results:
+            raise TypeError(refusal)
+        self._result = results[0]
+        targets.launcher()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,6 +67,8 @@ class Plan:
         for (place, expected), argument in zip(self._open.items(), given, strict=True):
             if type(expected) is Spec:
                 self._check(expected, argument)
+            elif not isinstance(argument, tuple | list) or len(argument) != len(expected):
+                raise TypeError(f"this plan takes a sequence of {len(expected)} arrays, as it was given {expected!r}")
             else:
                 for spec, array in zip(expected, argument, strict=True):
                     if type(spec) is Spec:
