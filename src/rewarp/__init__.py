@@ -9,6 +9,7 @@ from rewarp.model.formats import Quant
 from rewarp.targets import compiler, get_threads, set_threads
 
 if TYPE_CHECKING:
+    from rewarp.ops.devices import devices, set_device
     from rewarp.ops.identify import identify
     from rewarp.ops.plan import Plan, plan
     from rewarp.ops.preprocess import Preprocess
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, since a program that only resizes should not wait for the rest.
 _MODULES = {
+    "devices": ("devices", "set_device"),
     "identify": ("identify",),
     "plan": ("Plan", "plan"),
     "preprocess": ("Preprocess",),
@@ -50,16 +52,10 @@ __all__ = [
     "roi_align",
     "rotate",
     "sample",
+    "set_device",
     "set_threads",
     "warp",
 ]
-
-
-def devices() -> list[str]:
-    """The values that `device=` accepts on this machine."""
-    from rewarp.targets import gpu
-
-    return gpu.devices()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import operator
+import sys
 from collections.abc import Collection
 from numbers import Real
 from typing import Any, TypeAlias
@@ -29,7 +29,7 @@ def choice(name: str, value: object, choices: Collection[Any]) -> Any:
 
 
 def flag(name: str, value: object) -> bool:
-    if value not in (True, False):
+    if value.__hash__ is None or value not in (True, False):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
@@ -38,7 +38,7 @@ def number(name: str, value: object) -> float:
     """A finite number."""
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not math.isfinite(value):
+    if not abs(value) <= sys.float_info.max:  # an integer may be too large to convert
         raise ValueError(f"{name} must be finite, not {value}")
     return float(value)
 
@@ -71,7 +71,7 @@ def filter_of(method: object) -> Filter:
 def check_device(device: object) -> None:
     """Also make the recipe that is being planned one for that device."""
     if device is not None:
-        devices.ask_for(choice("device", str(device), devices.NAMES))
+        devices.ask_for(device)
 
 
 def result_element(
@@ -121,4 +121,6 @@ def fill_of(fill: Any, channels: int) -> tuple[Any, ...]:
         raise ValueError(f"fill has {len(values)} values, but needs one, or one for each of {channels} channels")
     if not all(isinstance(value, Real | complex) for value in values):
         raise TypeError(f"fill must be a number, or one for each channel, not {fill!r}")
+    if any(isinstance(value, int) and value.bit_length() > 1000 for value in values):
+        raise ValueError("fill is too large for any type; use a number that the result can hold")
     return values

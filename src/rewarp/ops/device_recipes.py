@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from rewarp.arrays import Geometry, Pointer
+from rewarp.arrays import Element, Geometry, Pointer
 from rewarp.kernels.antialiasing import Level
-from rewarp.kernels.gpu import grids
+from rewarp.kernels.gpu import grids, matrices
 from rewarp.kernels.gpu.antialiasing import Averaging
 from rewarp.kernels.gpu.prefilter import Prefilter
 from rewarp.kernels.gpu.resizing import Batch, Resizing
@@ -17,11 +17,24 @@ from rewarp.model.footprints import Quality
 from rewarp.model.sampling import Sampling
 from rewarp.model.separable import Separable
 from rewarp.ops.batches import Member, Piece
-from rewarp.ops.engine import Recipe
+from rewarp.ops.engine import Recipe, run
+from rewarp.ops.layout import result_geometry
+from rewarp.ops.sampling import check_real
 from rewarp.ops.separable import explain
 from rewarp.targets.gpu import Device
 
-__all__ = ["Prefilter", "antialiased", "batch", "grids", "sampling", "separable"]
+__all__ = ["Prefilter", "antialiased", "batch", "grids", "numbers_of", "sampling", "separable"]
+
+
+def numbers_of(name: str, array: Any, inverts: bool) -> Any:
+    """A dense float64 array on the same device, of the same matrices or of their inverses."""
+    return run(_plan_numbers, (name, inverts), None, array)
+
+
+def _plan_numbers(options: tuple[str, bool], array: Geometry, _: None) -> Recipe:
+    check_real(options[0], array)
+    result = result_geometry(array.shape, Element("float64", 8), array.kind, None)
+    return Recipe(result, None if 0 in array.shape else matrices.work(array, options[1]), lambda: "one pass")
 
 
 def separable(problem: Separable, result: Geometry, device: Device) -> Recipe:
@@ -62,15 +75,14 @@ def antialiased(
 
 
 @functools.lru_cache(256)
-def _jobs(
-    make: Callable[..., list[Piece]], arguments: tuple[Hashable, ...], device: Device
-) -> list[tuple[Resizing, Piece]]:
-    return [(Resizing(piece.problem, device), piece) for piece in make(*arguments)]
+def _job(make: Callable[..., Piece], arguments: tuple[Hashable, ...], device: Device) -> tuple[Resizing, Piece]:
+    piece = make(*arguments)
+    return Resizing(piece.problem, device), piece
 
 
 def batch(members: list[Member], result: Geometry, device: Device) -> Recipe:
-    entries = [(member, *entry) for member in members for entry in _jobs(member.make, member.arguments, device)]
-    jobs = Batch([job for _, job, _ in entries], [member.offset + piece.offset for member, _, piece in entries])
+    entries = [(member, *_job(member.make, member.arguments, device)) for member in members]
+    jobs = Batch([job for _, job, _ in entries], [member.offset for member in members])
 
     def work(target: Pointer, *inputs: Pointer) -> None:
         jobs(target, [inputs[member.input] if piece.source is None else piece.source for member, _, piece in entries])

@@ -7,6 +7,7 @@ An operation is a planner, `planner(options, *inputs, out)`, that sees geometrie
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from rewarp.targets import Program, settings
 _CACHE_BYTES = 32 << 20
 _ENTRY_BYTES = 32 << 10  # what an entry is charged at least, which bounds their number
 _MOST_SEEN = 4096
+_FURTHER = itertools.repeat("coords, grid, points or any further image")  # what errors call the inputs after x
 _ON_DEVICES = ("pyopencl", "cupy")  # kinds of array that only a queue allocates
 
 
@@ -161,22 +163,31 @@ def freeze(value: Any) -> Any:
         return tuple([item if type(item) in _PLAIN else freeze(item) for item in value])
     if hasattr(value, "tolist") and not isinstance(value, type):
         return freeze(value.tolist())
-    if value.__hash__ is None:
-        raise TypeError(f"an option cannot be a {type(value).__name__}: {value!r}")
-    return value
+    return _Unusable(value) if value.__hash__ is None else value
 
 
-_frozen = functools.lru_cache(64)(freeze)
+class _Unusable:
+    """Stands for a value that cannot be a key, so that the planner refuses it by name."""
+
+    def __init__(self, value: object) -> None:
+        self._text = repr(value)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
 _PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 def _prepare(key: tuple[Any, ...]) -> _Ready:
     """The key's second item is the settings' epoch, or else a device and which arrays are on it."""
     planner, place, options, *signatures, allocates = key
-    geometries = list(map(arrays.geometry_of, signatures))
-    out, options = None if allocates else geometries.pop(), _frozen(options)
+    out, options = None if allocates else arrays.geometry_of(signatures.pop(), "out"), freeze(options)
+    geometries = list(map(arrays.geometry_of, signatures, itertools.chain("x", _FURTHER)))
     device, resident = (None, ()) if type(place) is int else place
-    recipe, device = devices.planned(device, planner, options, *geometries, out)
+    foreseen = _foreseen and _foreseen.get((planner, place, options, *geometries))
+    is_foreseen = foreseen and out in (None, foreseen[0].result)
+    recipe, device = foreseen if is_foreseen else devices.planned(device, planner, options, *geometries, out)
     work = recipe.work
     if device:
         recipe, work = devices.calls().prepared(
@@ -207,7 +218,7 @@ def _describe(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tupl
         if any(type(KINDS[type(array)].open(array)[0]) is Pointer for array in inputs):
             raise TypeError("a Dask array runs only on the CPU, but another argument is on a device; pass host arrays")
         return chunked.run(planner, freeze(options), out, inputs)
-    geometries = *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out)
+    geometries = *map(arrays.inspect, inputs), None if out is None else arrays.inspect(out, "out")
     recipe, device = devices.planned(None, planner, freeze(options), *geometries)
     if out is None:
         _foreseen.keep((planner, settings.epoch, freeze(options), *geometries[:-1]), (recipe, device), recipe.memory)

@@ -19,7 +19,7 @@ def numbers_of(name: str, array: Any) -> Any:
     if type(array) is np.ndarray and array.dtype.kind in "fiu":
         return np.asarray(array, np.float64, "C")
     try:
-        geometry = arrays.inspect(array)
+        geometry = arrays.inspect(array, "it")
     except ValueError as error:
         raise ValueError(f"{name} is not an array of numbers that can be used: {error}") from None
     except TypeError as error:

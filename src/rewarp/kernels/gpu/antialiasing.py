@@ -98,6 +98,7 @@ class Averaging:
         )
         self._record, self._blocks = lang.pack(record), tiling.blocks(1)
         self._memory = Table(memory + b"".join(map(lang.pack, records)))
+        self._launches: dict[tuple[int, ...], Launch] = {}
         self._shape = Shape(
             Measurer(
                 plain.locator.source._replace(positions=problem.positions), quality, position, problem.transparent
@@ -112,21 +113,15 @@ class Averaging:
         )
 
     def __call__(self, target: Pointer, base: Any, pyramid: Pointer, *others: Any) -> None:
-        queue, shape = target.queue, self._shape
-        base, (origin, matrix, pointers) = (
-            queue.resident(base),
-            positions.given(self._problem, shape.origin, queue, others),
-        )
-        first = shape.probes[0]._replace(source=shape.probes[0].source.at(base.offset))
-        shape = shape._replace(origin=origin, probes=(first, *shape.probes[1:]), result=shape.result.at(target.offset))
-        launch = Launch(
-            Kernel(average, (shape,), 4 + len(pointers)),
-            self._record + matrix,
-            self._blocks,
-            8 * _PLANES * _PIXELS,
-            _PIXELS,
-        )
-        queue.run(launch, target, base, pyramid, self._memory, *pointers)
+        (matrix, others), shape = positions.split_matrix(self._problem, others), self._shape
+        pointers = [target, *map(target.queue.resident, (base, pyramid, self._memory, *others))]
+        if (skews := tuple([pointer.offset & 15 for pointer in pointers])) not in self._launches:
+            first = shape.probes[0]._replace(source=shape.probes[0].source.at(skews[1]))
+            origin = shape.origin.at(() if matrix else skews[4:])
+            shape = shape._replace(origin=origin, probes=(first, *shape.probes[1:]), result=shape.result.at(skews[0]))
+            kernel = Kernel(average, (shape,), len(pointers))
+            self._launches[skews] = Launch(kernel, self._record, self._blocks, 8 * _PLANES * _PIXELS, _PIXELS)
+        target.queue.run(self._launches[skews], *pointers, behind=matrix)
 
 
 class _Staged:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rewarp import lang
-from rewarp.arrays import Pointer
 from rewarp.kernels.gpu import tiles
 from rewarp.kernels.gpu.access import Access, View
 from rewarp.kernels.gpu.tiles import Tile, Tiling
@@ -31,11 +31,11 @@ def work(grid: Grid, align_corners: bool) -> Callable[..., None]:
     x, y, z = (2 / max(length - align_corners, 1) for length in tiling.size)
     record = lang.pack(_Record(strides_of(grid), tiling, (x, y, z)))
 
-    def launch(target: Pointer, matrices: Any, *_: Any) -> None:
-        kernel = Kernel(affine_grid, (grid.channels, access.at(target.offset)), 2)
-        target.queue.run(Launch(kernel, record, tiling.blocks(1)), target, matrices)
+    @functools.cache
+    def launch(skew: int) -> Launch:
+        return Launch(Kernel(affine_grid, (grid.channels, access.at(skew)), 2), record, tiling.blocks(1))
 
-    return launch
+    return lambda target, matrices, *_: target.queue.run(launch(target.offset & 15), target, matrices)
 
 
 def affine_grid(rank: int, access: Access, record: Value, _: Value, grid: Value, matrices: Value) -> None:

@@ -29,6 +29,10 @@ class Origin(NamedTuple):
     maps: tuple[Access, ...]  # one for each operand; none for a matrix in the record
     offset: Type
 
+    def at(self, offsets: Sequence[int]) -> Origin:
+        """For operands at these offsets, of which a matrix in the record has none."""
+        return self._replace(maps=tuple(map(Access.at, self.maps, offsets)))
+
 
 def plan(problem: Sampling, offset: Type) -> tuple[Origin, Placing]:
     count = problem.rank if len(problem.maps) == 1 and isinstance(problem.positions, Maps) else 1
@@ -37,18 +41,15 @@ def plan(problem: Sampling, offset: Type) -> tuple[Origin, Placing]:
     return Origin(accesses, offset), Placing((x, y, z), (*problem.result_origin[::-1], 0)[:3])
 
 
-def given(
-    problem: Sampling, origin: Origin, queue: Any, operands: Sequence[Any]
-) -> tuple[Origin, bytes, list[Pointer]]:
-    """For one call: what to specialise on, what to put behind the record, and the operands that are left."""
+def split_matrix(problem: Sampling, operands: tuple[Any, ...]) -> tuple[bytes, tuple[Any, ...]]:
+    """For one call: what to put behind the record, and the operands that are left."""
     first = operands[0]
-    is_on_host = type(first) is not Pointer or type(first.buffer) is Table
-    if isinstance(problem.positions, Matrix) and problem.maps[0].batch == 1 and is_on_host:
-        matrix = first.buffer.contents[first.offset :] if type(first) is Pointer else first
-        return origin._replace(maps=()), matrix.tobytes(), list(map(queue.resident, operands[1:]))
-    pointers = list(map(queue.resident, operands))
-    accesses = tuple([access.at(pointer.offset) for access, pointer in zip(origin.maps, pointers, strict=False)])
-    return origin._replace(maps=accesses), b"", pointers
+    if type(problem.positions) is Matrix and problem.maps[0].batch == 1:
+        if type(first) is not Pointer:
+            return first.tobytes(), operands[1:]
+        if type(first.buffer) is Table:
+            return first.buffer.contents[first.offset :].tobytes(), operands[1:]
+    return b"", operands
 
 
 class Positions:

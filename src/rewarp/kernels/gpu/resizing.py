@@ -64,9 +64,8 @@ class Resizing:
         places = strides_of(source), strides_of(result)
         record = Resize(self.offset, 0, 0, *places, tiling, (x, y, z), *starts[:2], source.channels, pitch, line_bits)
         self.shape, self.tiling, self.memory = shape._replace(is_shared=bool(shared)), tiling, Table(contents)
-        self.launch = Launch(
-            Kernel(separable.resize, (self.shape,), 3), lang.pack(record), tiling.blocks(shape.run), size
-        )
+        self.record, self.blocks, self.shared = lang.pack(record), tiling.blocks(shape.run), size
+        self._launches: dict[tuple[int, int], Launch] = {}
 
     def shape_at(self, target: int, source: int) -> Shape:
         """For operands at these offsets, which may not be aligned for the widest accesses."""
@@ -76,16 +75,17 @@ class Resizing:
         return shape._replace(source=shape.source.at(source + self.offset), result=shape.result.at(target))
 
     def __call__(self, target: Pointer, source: Any) -> None:
-        source, launch = target.queue.resident(source), self.launch
-        if (shape := self.shape_at(target.offset, source.offset)) is not self.shape:
-            launch = launch._replace(kernel=launch.kernel._replace(constants=(shape,)))
-        target.queue.run(launch, target, source, self.memory)
+        source = target.queue.resident(source)
+        if (skews := (target.offset & 15, source.offset & 15)) not in self._launches:
+            kernel = Kernel(separable.resize, (self.shape_at(*skews),), 3)
+            self._launches[skews] = Launch(kernel, self.record, self.blocks, self.shared)
+        target.queue.run(self._launches[skews], target, source, self.memory)
 
     def stages(self) -> tuple[str, ...]:
         shape, tiling = self.shape, self.tiling
         tile = f"tiles of {tiling.rows} x {shape.run << tiling.column_bits}"
         sharing = (
-            f"{self.launch.shared} bytes of shared memory between the passes" if shape.is_shared else "nested passes"
+            f"{self.shared} bytes of shared memory between the passes" if shape.is_shared else "nested passes"
         )
         return (
             tile,
@@ -113,11 +113,11 @@ class Batch:
             base = members[0][1]
             records = b"".join(
                 _OFFSETS.pack(source.offset - base.offset + job.offset, offset, self._starts[job])
-                + job.launch.record[_OFFSETS.size :]
+                + job.record[_OFFSETS.size :]
                 for job, source, offset in members
             )
             across, down, shared = map(
-                max, zip(*[(*job.launch.blocks[:2], job.launch.shared) for job, _, _ in members], strict=True)
+                max, zip(*[(*job.blocks[:2], job.shared) for job, _, _ in members], strict=True)
             )
             kernel = Kernel(separable.resize_each, (shape,), 4)
             launch = Launch(kernel, struct.pack("q", planes), (across, down, planes * len(members)), shared)

@@ -136,16 +136,18 @@ class Sampler:
         self.shape = Shape(probe, origin, Access.of(result, count, run), run, *options)
         self._record = lang.pack(Sample(image, placing, strides_of(result), tiling, regions))
         self._blocks, self.memory = tiling.blocks(run), Table(memory)
+        self._launches: dict[tuple[int, ...], Launch] = {}
 
     def __call__(self, target: Pointer, source: Any, *others: Any) -> None:
-        queue, shape = target.queue, self.shape
-        source = queue.resident(source)
-        origin, matrix, pointers = positions.given(self._problem, shape.origin, queue, others)
-        if (target.offset | source.offset) & 15:
-            probe = shape.probe._replace(source=shape.probe.source.at(source.offset))
-            shape = shape._replace(probe=probe, result=shape.result.at(target.offset))
-        kernel = Kernel(pool if shape.reduce else sample, (shape._replace(origin=origin),), 3 + len(pointers))
-        queue.run(Launch(kernel, self._record + matrix, self._blocks), target, source, self.memory, *pointers)
+        matrix, others = positions.split_matrix(self._problem, others)
+        pointers = [target, *map(target.queue.resident, (source, self.memory, *others))]
+        if (skews := tuple([pointer.offset & 15 for pointer in pointers])) not in self._launches:
+            shape, origin = self.shape, self.shape.origin.at(() if matrix else skews[3:])
+            probe = shape.probe._replace(source=shape.probe.source.at(skews[1]))
+            shape = shape._replace(probe=probe, origin=origin, result=shape.result.at(skews[0]))
+            kernel = Kernel(pool if shape.reduce else sample, (shape,), len(pointers))
+            self._launches[skews] = Launch(kernel, self._record, self._blocks)
+        target.queue.run(self._launches[skews], *pointers, behind=matrix)
 
     def explain(self) -> str:
         probe = self.shape.probe

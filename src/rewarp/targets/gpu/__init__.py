@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
-from collections.abc import Sequence
 from typing import Any
 
 from rewarp.targets.gpu.runtime import Device, Kernel, Launch, Queue, Table
 
-__all__ = ["KINDS", "Device", "Kernel", "Launch", "Queue", "Table", "default_device", "devices", "queue_of"]
+__all__ = ["KINDS", "Device", "Kernel", "Launch", "Queue", "Table", "device", "driver", "names"]
 
 KINDS = ("opencl", "cuda")
 
 
-def _driver(kind: str) -> Any:
+@functools.cache
+def driver(kind: str) -> Any:
+    """The module for a kind of device. It has `count()`, `device(number)` and `queue_of(arrays)`."""
     try:
         return importlib.import_module(f"{__name__}.{kind}")
     except ImportError as error:
-        raise ValueError(f"the device {kind!r} cannot be used ({error}); pip install 'rewarp[{kind}]'") from None
+        raise ValueError(f"the device {kind!r} cannot be used ({error}); install rewarp with its extra [{kind}]") from None
 
 
-def default_device(kind: str) -> Device:
-    return _driver(kind).default_device()  # type: ignore[no-any-return]
+def device(kind: str, number: int = 0) -> Device:
+    count = driver(kind).count()
+    if number >= count:
+        raise ValueError(f"device is '{kind}:{number}', but the last one here is '{kind}:{count - 1}'")
+    return driver(kind).device(number)  # type: ignore[no-any-return]
 
 
-def queue_of(kind: str, arrays: Sequence[Any]) -> Queue:
-    """For a call on arrays that are on a device."""
-    return _driver(kind).queue_of(arrays)  # type: ignore[no-any-return]
-
-
-def devices() -> list[str]:
-    """The values that `device=` accepts on this machine."""
-    found = ["cpu"]
+def names() -> list[str]:
+    """Of this machine's devices."""
+    found = []
     for kind in KINDS:
         with contextlib.suppress(ValueError):
-            found.append(default_device(kind).kind)
+            found += [f"{kind}:{number}" if number else kind for number in range(driver(kind).count())]
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from collections.abc import Hashable, Sequence
@@ -32,13 +33,22 @@ class OpenCLDevice(Device):
     def build(self, source: Source) -> Compiled:
         is_exact = self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(is_exact)
-        program = cl.Program(self.context, source.text).build(options, [self._device], cache_dir=False)
+        try:
+            program = cl.Program(self.context, source.text).build(options, [self._device], cache_dir=False)
+        except cl.RuntimeError as error:
+            raise ValueError(
+                f"the OpenCL driver of {self.name} cannot compile a kernel; install a newer one (a PoCL that is older "
+                "than the CPU fails with \"unknown target CPU\"), or pass another of rewarp.devices()"
+            ) from error
         kernel = cl.Kernel(program, source.name)
         numbers = 3 + len(source.fields)
         arrays = (kernel.num_args - numbers - source.has_shared) // 2
         kernel.set_scalar_arg_dtypes([None, np.int64] * arrays + [np.int64] * numbers + [None] * source.has_shared)
         threads = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
         return Compiled(kernel, source, min(threads, self.most_threads))
+
+    def grid(self, kernel: Compiled, blocks: tuple[int, ...], threads: int, shared: int) -> Any:
+        return (blocks[0] * threads, *blocks[1:]), (threads, 1, 1), [cl.LocalMemory(shared)] * kernel.source.has_shared
 
     @functools.cached_property
     def _own_queue(self) -> Any:
@@ -48,30 +58,41 @@ class OpenCLDevice(Device):
         return OpenCLQueue(self, self._own_queue, [])
 
 
-_device_of = functools.cache(OpenCLDevice)
+_device_of = functools.lru_cache(16)(OpenCLDevice)
 
 
 @functools.cache
-def default_device() -> Device:
-    """The one that `PYOPENCL_CTX` names, or else the first."""
-    try:
-        context = cl.create_some_context(interactive=False)
-    except (cl.Error, RuntimeError) as error:
+def _found() -> list[Any]:
+    """Every platform's devices, GPUs first."""
+    devices: list[Any] = []
+    with contextlib.suppress(cl.Error):  # how the loader says that there is no platform
+        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+    if not devices:
         raise ValueError(
-            f"device is 'opencl', but no OpenCL device was found ({error}); install your GPU's OpenCL driver, or for "
-            "the CPU pyopencl[pocl] or Debian's pocl-opencl-icd"
-        ) from None
-    return _device_of(context, context.devices[0])
+            "device is 'opencl', but no OpenCL device was found; install your GPU's OpenCL driver, or for the CPU "
+            "PoCL (Debian's pocl-opencl-icd, or pyopencl[pocl])"
+        )
+    return sorted(devices, key=lambda device: not device.type & cl.device_type.GPU)
+
+
+def count() -> int:
+    return len(_found())
+
+
+@functools.cache
+def device(number: int) -> Device:
+    return _device_of(cl.Context([_found()[number]]), _found()[number])
 
 
 def queue_of(arrays: Sequence[Any]) -> Queue:
-    """The first array's."""
+    """That of the first array that has one."""
     queue = next((array.queue for array in arrays if array.queue is not None), None)
     if queue is None:
         raise ValueError("the PyOpenCL array has no queue; pass array.with_queue(queue)")
-    if any(array.context != queue.context for array in arrays):
+    context = queue.context
+    if any(array.context != context for array in arrays):
         raise ValueError("the PyOpenCL arrays are in different contexts; pass arrays of one")
-    return OpenCLQueue(_device_of(queue.context, queue.device), queue, arrays)
+    return OpenCLQueue(_device_of(context, queue.device), queue, arrays)
 
 
 def _in_whole(pointer: Pointer) -> tuple[Any, Pointer]:
@@ -94,8 +115,10 @@ class OpenCLQueue(Queue):
         self._allocator = arrays[0].allocator if arrays else None
         self._events = [event for array in arrays for event in array.events]
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._queue.flush()  # or another queue that waits for the result might wait for ever
+        if isinstance(error, cl.MemoryError):
+            raise MemoryError(f"{self.device.name} is out of memory; pass smaller pieces") from error
 
     def allocate(self, size: int) -> Pointer:
         return Pointer(cl.Buffer(self.device.context, cl.mem_flags.READ_WRITE, self.check_size(size)), 0, self)
@@ -107,41 +130,38 @@ class OpenCLQueue(Queue):
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         return Pointer(cl.Buffer(self.device.context, flags, hostbuf=contents), 0, self)
 
+    def _buffer(self, pointer: Pointer) -> Any:
+        """Only a buffer can be copied from an offset on, and an array's memory may be a shared virtual allocation."""
+        return pointer.buffer.as_buffer(self.device.context) if hasattr(pointer.buffer, "svm_ptr") else pointer.buffer
+
     def download(self, target: Any, source: Pointer) -> None:
-        cl.enqueue_copy(self._queue, target, source.buffer, src_offset=source.offset, wait_for=self._events)
+        cl.enqueue_copy(self._queue, target, self._buffer(source), src_offset=source.offset, wait_for=self._events)
 
     def copy(self, target: Pointer, source: Pointer, size: int) -> None:
         places = {"src_offset": source.offset, "dst_offset": target.offset, "byte_count": size}
-        self._events = [cl.enqueue_copy(self._queue, target.buffer, source.buffer, **places, wait_for=self._events)]
+        self._events = [
+            cl.enqueue_copy(self._queue, target.buffer, self._buffer(source), **places, wait_for=self._events)
+        ]
 
-    def empty(self, geometry: Geometry) -> Any:
+    def empty(self, geometry: Geometry) -> tuple[Any, Pointer]:
         self.check_size(geometry.extent[1])
-        return pyopencl.array.empty(
+        array = pyopencl.array.Array(
             self._queue, geometry.shape, numpy_type(geometry.element), allocator=self._allocator
         )
+        return array, Pointer(array.base_data, 0, self)
 
-    def dispatch(
-        self,
-        kernel: Compiled,
-        blocks: Sequence[int],
-        threads: int,
-        shared: int,
-        arrays: list[Pointer],
-        numbers: list[int],
-    ) -> None:
-        arguments = [part for array in arrays for part in (array.buffer, array.offset)] + numbers
-        if kernel.source.has_shared:
-            arguments.append(cl.LocalMemory(shared))
-        size = (blocks[0] * threads, *blocks[1:])
+    def dispatch(self, kernel: Any, grid: Any, arrays: list[Pointer], numbers: list[int]) -> None:
+        (size, block, shared), places = grid, [part for array in arrays for part in (array.buffer, array.offset)]
         with _setting_arguments:
-            self._events = [kernel.handle(self._queue, size, (threads, 1, 1), *arguments, wait_for=self._events)]
+            self._events = [kernel(self._queue, size, block, *places, *numbers, *shared, wait_for=self._events)]
 
     def region(self, pointer: Pointer) -> Hashable:
         return id(pointer.buffer)
 
     def may_overlap(self, first: Pointer, first_size: int, second: Pointer, second_size: int) -> bool:
         (one, first), (other, second) = _in_whole(first), _in_whole(second)
-        return bool(one == other) and super().may_overlap(first, first_size, second, second_size)
+        is_same = one is other or (one is not None and other is not None and one.int_ptr == other.int_ptr)
+        return is_same and super().may_overlap(first, first_size, second, second_size)
 
     def written(self, array: Any) -> None:
         for event in self._events[-1:]:

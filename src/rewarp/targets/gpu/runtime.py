@@ -6,8 +6,7 @@ import abc
 import functools
 import itertools
 import os
-import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,8 +17,6 @@ from rewarp.arrays import Geometry, Pointer
 from rewarp.targets.gpu import printer
 from rewarp.targets.gpu.dialects import MOST_THREADS, Dialect
 from rewarp.targets.gpu.printer import Source
-
-_MOST_BLOCKS = (1 << 22, 65535, 65535)  # in one launch; a larger grid takes several
 
 
 class Kernel(NamedTuple):
@@ -34,22 +31,36 @@ class Kernel(NamedTuple):
         return printer.source(lang.trace(name, body, [lang.pointer] * (2 + self.arrays), dialect.lowerings), dialect)
 
 
-class Launch(NamedTuple):
-    kernel: Kernel
-    record: bytes  # from `lang.pack`, without addresses; its fields become the kernel's parameters
-    blocks: tuple[int, int, int]
-    shared: int = 0  # bytes for each block
-    threads: int = MOST_THREADS  # in a block, or fewer if that is the device's limit
-
-
 class Compiled(NamedTuple):
     handle: Any
     source: Source
     threads: int  # the most that a block of it can have
 
 
+class Part(NamedTuple):
+    """As much of a launch as a device takes at once."""
+
+    kernel: Any
+    grid: Any  # in the driver's terms
+    numbers: list[int]
+    behind: list[int]  # which further numbers it takes from behind the record
+
+
+class Launch:
+    """A kernel over a grid of blocks. Keep it: running it again costs far less than the first time.
+
+    `record` is from `lang.pack`, without addresses. A block has `shared` bytes, and `threads` or the device's limit.
+    """
+
+    def __init__(
+        self, kernel: Kernel, record: bytes, blocks: tuple[int, int, int], shared: int = 0, threads: int = MOST_THREADS
+    ) -> None:
+        self.kernel, self.record, self.blocks, self.shared, self.threads = kernel, record, blocks, shared, threads
+        self.parts: dict[Device, list[Part]] = {}
+
+
 class Device(abc.ABC):
-    """A compiler and the limits of what it compiles for. There is one object for each."""
+    """A compiler and the limits of what it compiles for."""
 
     kind: str  # as `device=` names it
     dialect: Dialect
@@ -57,6 +68,7 @@ class Device(abc.ABC):
     shared_bytes: int
     largest_buffer: int
     has_float64 = True
+    most_blocks = (1 << 22, 65535, 65535)  # along each axis of one launch
 
     def __init__(self) -> None:
         self.kernels: dict[Kernel, Compiled] = {}
@@ -69,13 +81,32 @@ class Device(abc.ABC):
             Path(folder, f"{source.name}_{len(self.kernels)}.{self.kind}.c").write_text(source.text)
         if source.has_float64 and not self.has_float64:
             raise TypeError(
-                f"the device {self.name} has no float64, which matrices, grids, boxes and types of over 16 bits other "
-                "than float32 need; use another device"
+                f"this call needs float64, which {self.name} lacks; use another device, or only resize and remap, "
+                "with float32 or narrower images and maps"
             )
         return self.kernels.setdefault(kernel, self.build(source))
 
+    def prepare(self, launch: Launch) -> list[Part]:
+        if launch.shared > self.shared_bytes:
+            raise MemoryError(
+                f"this call needs {launch.shared} bytes of local memory, but {self.name} has {self.shared_bytes}; "
+                "use another device"
+            )
+        kernel, record, parts = self.compiled(launch.kernel), memoryview(launch.record).cast("q"), []
+        fields = [record[field] for field in kernel.source.fields if field < len(record)]
+        behind = [field - len(record) for field in kernel.source.fields[len(fields) :]]
+        for firsts in itertools.product(*map(range, (0, 0, 0), launch.blocks, self.most_blocks)):
+            blocks = tuple(map(min, map(int.__sub__, launch.blocks, firsts), self.most_blocks))
+            grid = self.grid(kernel, blocks, min(launch.threads, kernel.threads), launch.shared)
+            parts.append(Part(kernel.handle, grid, [*firsts, *fields], behind))
+        launch.parts[self] = parts
+        return parts
+
     @abc.abstractmethod
     def build(self, source: Source) -> Compiled: ...
+
+    @abc.abstractmethod
+    def grid(self, kernel: Compiled, blocks: tuple[int, ...], threads: int, shared: int) -> Any: ...
 
     @abc.abstractmethod
     def queue(self) -> Queue:
@@ -106,7 +137,7 @@ class Queue(abc.ABC):
         return self
 
     @abc.abstractmethod
-    def __exit__(self, *_: object) -> None: ...
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None: ...
 
     @abc.abstractmethod
     def allocate(self, size: int) -> Pointer:
@@ -124,19 +155,11 @@ class Queue(abc.ABC):
     def copy(self, target: Pointer, source: Pointer, size: int) -> None: ...
 
     @abc.abstractmethod
-    def empty(self, geometry: Geometry) -> Any:
-        """A new array of the caller's framework."""
+    def empty(self, geometry: Geometry) -> tuple[Any, Pointer]:
+        """A new array of the caller's framework, and where it is."""
 
     @abc.abstractmethod
-    def dispatch(
-        self,
-        kernel: Compiled,
-        blocks: Sequence[int],
-        threads: int,
-        shared: int,
-        arrays: list[Pointer],
-        numbers: list[int],
-    ) -> None: ...
+    def dispatch(self, kernel: Any, grid: Any, arrays: list[Pointer], numbers: list[int]) -> None: ...
 
     def region(self, pointer: Pointer) -> Hashable:
         """Pointers in the same region can be told apart by their offsets alone."""
@@ -159,18 +182,24 @@ class Queue(abc.ABC):
 
     def resident(self, operand: Any) -> Pointer:
         """Where a pointer, a table or a dense ndarray is on the device. Host memory is copied when first needed."""
-        if type(operand) is Table:
-            return operand.on(self)
-        if type(operand) is not Pointer:
-            return self.upload(operand.reshape(-1).view(np.uint8))
-        if type(operand.buffer) is Table:
-            return operand.buffer.on(self) + operand.offset
-        return operand
+        if type(operand) is Pointer:
+            return operand.buffer.on(self) + operand.offset if type(operand.buffer) is Table else operand
+        return operand.on(self) if type(operand) is Table else self.upload(operand.reshape(-1).view(np.uint8))
 
-    def run(self, launch: Launch, *operands: Any) -> None:
-        kernel, arrays = self.device.compiled(launch.kernel), list(map(self.resident, operands))
-        record = struct.unpack(f"{len(launch.record) // 8}q", launch.record)
-        fields, threads = [record[field] for field in kernel.source.fields], min(launch.threads, kernel.threads)
-        for firsts in itertools.product(*map(range, (0, 0, 0), launch.blocks, _MOST_BLOCKS)):
-            blocks = [min(count - first, most) for count, first, most in zip(launch.blocks, firsts, _MOST_BLOCKS)]  # noqa: B905
-            self.dispatch(kernel, blocks, threads, launch.shared, arrays, [*firsts, *fields])
+    def read(self, pointer: Pointer, geometry: Geometry, dtype: Any) -> Any:
+        """An operand's values as an ndarray. Unless it came from the host, this waits for the device."""
+        if type(pointer.buffer) is Table:
+            return np.ndarray(geometry.shape, dtype, pointer.buffer.contents, pointer.offset, geometry.strides)
+        low, high = geometry.extent
+        contents = np.empty(high - low, np.uint8)
+        if contents.size:
+            self.download(contents, pointer + low)
+        return np.ndarray(geometry.shape, dtype, contents, -low, geometry.strides)
+
+    def run(self, launch: Launch, *operands: Any, behind: bytes = b"") -> None:
+        """`behind` continues the launch's record with what differs from call to call."""
+        arrays = list(map(self.resident, operands))
+        for kernel, grid, numbers, further in launch.parts.get(self.device) or self.device.prepare(launch):
+            if further:
+                numbers = [*numbers, *map(memoryview(behind).cast("q").__getitem__, further)]
+            self.dispatch(kernel, grid, arrays, numbers)
