@@ -1,16 +1,22 @@
 """Sampling against the reference, over many shapes and maps for each set of options."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import rewarp as rw
+from rewarp.lang import maximum
+from rewarp.model.filters import Filter
 from tests import reference
+from tests.reference import axes
 from tests.support import memory
 from tests.support.accuracy import assert_accurate, assert_unbiased, assert_wins_vote
 from tests.support.draw import (
     BORDERS,
     CHANNELS,
+    FLOAT_TYPES,
     TYPES,
     lengths,
     matrix_to_source,
@@ -118,6 +124,58 @@ def test_label_votes_over_all_taps(rng, layout, dtype, border):
 
         actual = rw.remap(x, positions, method="label", border=border, fill=7, layout=layout)
         assert_wins_vote(actual, labels, total_weight)
+
+
+@spread(6, dtype=FLOAT_TYPES, layout=["HW", "HWC", "DHW"], border=["constant", "reflect"])
+def test_float_labels_vote_like_their_ranks(rng, dtype, layout, border):
+    labels = np.array([-np.inf, -2.5, 1 / 3, 1 / 3 + 1e-12, 300, np.nan]).astype(dtype)
+    labels = np.delete(labels, 3) if labels[2] == labels[3] else labels
+    for _ in range(3):
+        x, source, size = draw_problem(rng, layout, 2, "uint8")
+        ranks, positions = x % len(labels), draw_positions(rng, source, size)
+        options = {"method": "label", "border": border, "layout": layout}
+        expected = labels[rw.remap(ranks, positions, fill=1, **options)]
+        assert_array_equal(
+            rw.remap(labels[ranks], positions, fill=-2.5, **options).astype(float), expected.astype(float)
+        )
+
+
+@dataclass(frozen=True)
+class Lopsided(Filter):
+    """A slanted tent with a notch: nothing that the built-in filters have in common holds."""
+
+    radius: float = 2.0
+
+    def weight(self, distance):
+        return maximum(self.radius - abs(distance), 0) * (1 + 0.8 / self.radius * distance) - 1.5 * maximum(
+            0.2 - abs(distance - 0.3), 0
+        )
+
+    def matrix(self, positions, length, border):
+        taps = np.floor(positions)[:, None].astype(int) + np.arange(-9, 10)
+        distance = taps - positions[:, None]
+        weights = np.maximum(self.radius - abs(distance), 0) * (1 + 0.8 / self.radius * distance)
+        weights -= 1.5 * np.maximum(0.2 - abs(distance - 0.3), 0)
+        weights *= (~axes.is_outside(taps, length) | (border != "constant")) / weights.sum(1, keepdims=True)
+        return np.einsum("pt,ptk->pk", weights, np.eye(length)[axes.fold(taps, length, border)])
+
+
+@spread(6, radius=[1, 1.2, 2, 3.5], dtype=["uint8", "uint8", "float32"], border=BORDERS)
+def test_any_filter_samples(rng, radius, dtype, border):
+    x, points, filter = noise(rng, (9, 21, 3), dtype), rng.uniform(-50, 70, (2000, 2)), Lopsided(radius)
+    across, down = filter.matrix(points[:, 0], 21, border), filter.matrix(points[:, 1], 9, border)
+    exact = np.einsum("py,px,yxc->pc", down, across, x.astype(float))
+    assert_accurate(rw.sample(x, points, method=filter, border=border), exact, x)
+
+
+@pytest.mark.parametrize("radius", [0, 8.5, np.nan])
+def test_a_filter_of_a_bad_radius_is_refused(radius):
+    with pytest.raises(ValueError, match="radius"):
+        rw.rotate(np.zeros((4, 4)), 5, method=Lopsided(radius))
+
+
+def test_two_taps_of_uint8_that_are_not_linear(rng):
+    check("rotate", noise(rng, (40, 70, 3)), 7.3, method=rw.Lanczos(1))
 
 
 @spread(8, dtype=["uint8", "float32"], method=METHODS[:4], channels=[1, 3, 4, 5], layout=["HWC", "HWC", "CHW", "DHWC"])

@@ -11,10 +11,11 @@ import numpy as np
 from rewarp.arrays import Element, numpy_type
 from rewarp.lang import Type, float32, float64
 from rewarp.model import formats
-from rewarp.model.filters import Filter, Label, Linear, Nearest
+from rewarp.model.filters import Filter, Label, Linear
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Maps, Positions
 from rewarp.model.roundings import Rounding
+from rewarp.model.sampling_weights import is_known, tap_count
 
 Rule = Literal["copy", "vote", "fixed", "mixed", "float"]
 
@@ -69,10 +70,14 @@ class Sampling(NamedTuple):
         unchanged = source.name == result.name and (self.gain, self.offset) == (1, 0) and not self.alpha
         if isinstance(self.filter, Label):
             return Arithmetic("vote", float32)
-        if unchanged and isinstance(self.filter, Nearest):
+        taps = tap_count(self.filter)
+        if unchanged and taps == 1:
             return Arithmetic("copy", float32)
-        if unchanged and source.name == "uint8" and self.holds_fill and not self.rounding:
-            return Arithmetic("fixed" if isinstance(self.filter, Linear) else "mixed", float32)
+        if unchanged and source.name == "uint8" and self.holds_fill and not self.rounding and is_known(self.filter):
+            if isinstance(self.filter, Linear):
+                return Arithmetic("fixed", float32)
+            if taps > 2 and taps % 2 == 0:
+                return Arithmetic("mixed", float32)
         # A large zero point cancels most of a float32 sum's digits.
         exact = abs(self.offset) > 2**20 or (self.gain * 256**source.size > 2**20 and self.gain > 1)
         return Arithmetic("float", float64 if exact else formats.float_for(source, result))

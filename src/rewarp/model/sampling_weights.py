@@ -1,7 +1,7 @@
 """The weights of all the taps around one position.
 
 `Filter.weight` must find the piece that a distance lies in. Here each tap's piece is known while tracing, and the taps
-share their work, which makes a weight several times cheaper.
+share their work, which makes a weight several times cheaper. A filter without such a formula is asked for each weight.
 """
 
 from __future__ import annotations
@@ -11,19 +11,27 @@ from collections.abc import Sequence
 
 from rewarp.lang import Value, fma, int32, int64, lift, maximum, rint, round_to_int32, select
 from rewarp.model.elementary import polynomial, sin_pi, sin_pi_ratio
-from rewarp.model.filters import Cubic, Filter, Lanczos, Linear, Mitchell, Spline
+from rewarp.model.filters import Area, BSpline, Cubic, Filter, Label, Lanczos, Linear, Mitchell, Nearest, Spline
 
 PAIR_BITS = 14  # leaves room for weights up to 2
+LARGEST_RADIUS = 8
+
+_KNOWN = (Nearest, Linear, Area, Label, Cubic, Mitchell, Spline, BSpline, Lanczos)
+
+
+def is_known(filter: Filter) -> bool:
+    """Whether it has a formula here. Only these filters are sure to be symmetric, with weights that suit fixed point."""
+    return type(filter) in _KNOWN
 
 
 def tap_count(filter: Filter) -> int:
-    return int(2 * filter.radius)
+    return math.ceil(2 * filter.radius)
 
 
 def tap_weights(filter: Filter, fraction: Value) -> list[Value]:
     """Weights that sum to 1, for a fraction from 0 to 1. At either end an interpolating filter's are exact."""
     rest = 1 - fraction
-    match filter:
+    match filter if is_known(filter) else None:
         case Linear():
             return [rest, fraction]
         case Cubic(a=a):
@@ -39,7 +47,14 @@ def tap_weights(filter: Filter, fraction: Value) -> list[Value]:
             return [polynomial(fraction, _spline_piece(order, order - tap)) for tap in range(order + 1)]
         case Lanczos(lobes=lobes):
             return _lanczos(lobes, fraction, rest)
-    raise TypeError(f"method is {filter!r}, which cannot sample; use a name, Cubic, Lanczos or Spline")
+    count = tap_count(filter)
+    return _normalised([filter.weight(tap + 1 - count / 2 - fraction) for tap in range(count)], may_cancel=True)
+
+
+def _normalised(weights: list[Value], may_cancel: bool = False) -> list[Value]:
+    total = sum(weights[1:], weights[0])
+    total = select(total == 0, 1, total) if may_cancel else total
+    return [weight / total for weight in weights]
 
 
 def _spline_piece(order: int, piece: int) -> list[float]:
@@ -69,9 +84,7 @@ def _lanczos(lobes: int, fraction: Value, rest: Value) -> list[Value]:
             window = fma(sine, (-1) ** tap * math.cos(turn), cosine * ((-1) ** tap * math.sin(turn)))
             weights.append(near * far * window / ((near + tap) * (near + tap)))
         sides.append(weights)
-    weights = sides[0][::-1] + sides[1]
-    total = sum(weights[1:], weights[0])
-    return [weight / total for weight in weights]
+    return _normalised(sides[0][::-1] + sides[1])
 
 
 def paired(weights: Sequence[Value]) -> list[Value]:
@@ -81,7 +94,10 @@ def paired(weights: Sequence[Value]) -> list[Value]:
 
 
 def vote(labels: Sequence[Value], weights: Sequence[Value]) -> Value:
-    """The label with the largest total weight, ties to the smallest. Integer totals do not depend on their order."""
+    """The label with the largest total weight, ties to the smallest. Integer totals do not depend on their order.
+
+    NaN counts as one label, the largest.
+    """
     counter = int64 if labels[0].type.bits == 64 else int32
     shares = [rint(weight * 2.0**29).to(int32).to(counter) for weight in weights]
     best, best_total = labels[0], lift(-1, counter)
@@ -89,7 +105,7 @@ def vote(labels: Sequence[Value], weights: Sequence[Value]) -> Value:
         # Only a label's first tap needs its full total: later ones have less, and change nothing.
         total = shares[first]
         for other, share in zip(labels[first + 1 :], shares[first + 1 :], strict=True):
-            total += select(other == label, share, 0)
-        wins = (total > best_total) | (total == best_total) & (label < best)
+            total += select((other == label) | (other != other) & (label != label), share, 0)
+        wins = (total > best_total) | (total == best_total) & ((label < best) | (best != best))
         best, best_total = select(wins, label, best), maximum(total, best_total)
     return best

@@ -13,6 +13,7 @@ from rewarp.model.filters import Filter, Label, Nearest, Spline
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Boxes, Positions
 from rewarp.model.sampling import Sampling
+from rewarp.model.sampling_weights import LARGEST_RADIUS
 from rewarp.ops import antialiasing, arguments, devices
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
@@ -74,6 +75,8 @@ def state(
 ) -> Sampling:
     """Check the common options, and describe the problem."""
     rank, filter = len(source.size), options.filter
+    if not 0 < filter.radius <= LARGEST_RADIUS:
+        raise ValueError(f"{filter!r} has the radius {filter.radius}, but sampling needs one up to {LARGEST_RADIUS}")
     borders, transparent = _borders(options.border, rank, has_out)
     fill = arguments.fill_of(options.fill, source.channels)
     if any(isinstance(value, complex) for value in fill) and "complex" not in result.element.name:

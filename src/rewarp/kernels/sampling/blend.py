@@ -202,7 +202,7 @@ def labels(blender: Blender, *arguments: Value) -> None:
 
     def combine(group: Group, lines: list[Value]) -> Sequence[Value]:
         winners = _each_part(group, lambda window: elect(window, lines), False)
-        if blender.rescales or blender.result.name != element.name:
+        if blender.rescales or blender.result.name != element.name or not formats.is_integer(element):
             return _stored(blender, Fields(run.record, Record), [winner.to(float64) for winner in winners])
         type = formats.storage(element)
         return in_order([formats.in_native_order(winner.to(type), blender.result) for winner in winners], lanes)

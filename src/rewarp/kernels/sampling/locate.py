@@ -26,7 +26,7 @@ from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int32, lo
 from rewarp.model import borders, positions
 from rewarp.model.filters import Filter
 from rewarp.model.positions import Matrix
-from rewarp.model.sampling_weights import tap_count, tap_weights
+from rewarp.model.sampling_weights import is_known, tap_count, tap_weights
 
 PARAMETERS = (pointer, pointer, pointer, *TILE)
 
@@ -118,6 +118,8 @@ class SourceAxis:
         before, after = middle < 0, middle >= length
         if self.border == "wrap":
             return first + select(before, length, 0) - select(after, length, 0) + self.start, fraction
+        if not is_known(self.locator.filter):  # a mirrored window has the same result only under a symmetric filter
+            return first + self.start, fraction
         is_reflect = self.border == "reflect"
         mirror = select(after, length + length - (self.taps + is_reflect), is_reflect - self.taps)
         return (

@@ -154,9 +154,9 @@ class Window:
 
 def widened(stored: Value, blender: Blender) -> Value:
     """Stored integers with at least 32 bits, and anything else as the floats of the arithmetic."""
-    element = blender.source
+    element, (rule, working) = blender.source, blender.arithmetic
     if not formats.is_integer(element):
-        return formats.widen(stored, element, blender.arithmetic.working)
+        return formats.widen(stored, element, formats.float_for(element) if rule == "vote" else working)
     stored = formats.in_native_order(stored, element)
     return stored if element.size >= 4 else stored.to(int32)
 
