@@ -22,7 +22,7 @@ from rewarp.model.adjustments import Fold, Snap, Unnormalise
 from rewarp.model.filters import Cubic, Filter, Linear, Nearest
 from rewarp.model.placements import Single
 from rewarp.model.positions import Maps
-from rewarp.model.separable import Axis
+from rewarp.model.separable import Axis, Separable
 from rewarp.ops import arguments, matrices, roi, sampling, separable, warp
 from rewarp.ops.arguments import Array
 from rewarp.ops.conventions import Passes, Request
@@ -108,6 +108,12 @@ def _nearest_exact(requests: list[Request], *_: Any) -> Passes:
 
 
 def _plan_resize(options: tuple[Any, ...], x: Geometry, _: None) -> Recipe:
+    problem, result = resize_problem(options, x)
+    return separable.recipe(problem, result) if problem else Recipe(result, None, lambda: "an empty result")
+
+
+def resize_problem(options: tuple[Any, ...], x: Geometry) -> tuple[Separable | None, Geometry]:
+    """From the arguments of `interpolate` after the first: the problem, unless the result is empty, and the result."""
     size, scale, mode, align_corners, recomputes, antialias = options
     (method, ranks), rank = _MODES[arguments.choice("mode", mode, _MODES)], len(x.shape) - 2
     if rank not in ranks:
@@ -141,31 +147,36 @@ def _plan_resize(options: tuple[Any, ...], x: Geometry, _: None) -> Recipe:
     target = layout.grid(result)
     if rank == 1:
         result = result._replace(shape=(*x.shape[:2], size[1]), strides=(*result.strides[:2], result.strides[3]))
-    if 0 in result.shape:
-        return Recipe(result, None, lambda: "an empty result")
-    return separable.recipe(resizer.problem(source, target, size, regions, scales), result)
+    return None if 0 in result.shape else resizer.problem(source, target, size, regions, scales), result
 
 
 def _row(items: tuple[int, ...], height: int) -> tuple[int, ...]:
     return (*items[:2], height, items[2])
 
 
-def _plan_grid(options: tuple[Any, ...], x: Geometry, grid: Geometry, _: None) -> Recipe:
-    mode, padding, rank = *options[:2], len(x.shape) - 2
-    aligned = arguments.flag("align_corners", options[2] or False)
+def grid_sampler(mode: str, padding: str, aligned: bool) -> _sampling.Sampler:
+    """How `grid_sample` reads. If it has adjustments, they take the grid to pixels."""
     borders = {"zeros": "constant", "border": "edge", "reflection": "reflect" if aligned else "symmetric"}
     filter = _SAMPLERS[arguments.choice("mode", mode, _SAMPLERS)]
     border = borders[arguments.choice("padding_mode", padding, borders)]
+    if mode != "nearest":
+        return _sampling.Sampler(filter, border)
+    # Which pixel a tie goes to depends on each step's rounding.
+    steps = Unnormalise(aligned), *[Fold(aligned)] * (padding == "reflection"), Snap(lang.rint)
+    return _sampling.Sampler(filter, "constant" if padding == "zeros" else "edge", steps)
+
+
+def _plan_grid(options: tuple[Any, ...], x: Geometry, grid: Geometry, _: None) -> Recipe:
+    aligned, rank = arguments.flag("align_corners", options[2] or False), len(x.shape) - 2
+    filter, border, steps, *_rest = grid_sampler(options[0], options[1], aligned)
     if rank not in (2, 3) or len(grid.shape) != rank + 2 or (grid.shape[0], grid.shape[-1]) != (x.shape[0], rank):
         raise ValueError(
             f"input and grid have the shapes {x.shape} and {grid.shape}, but need (N, C, H, W) and (N, h, w, 2), "
             "or (N, C, D, H, W) and (N, d, h, w, 3)"
         )
     sampling.check_real("grid", grid)
-    positions = Maps((grid.element,) * rank, normalised=True, align_corners=aligned)
-    if mode == "nearest":  # which pixel a tie goes to depends on each step's rounding
-        steps = Unnormalise(aligned), *[Fold(aligned)] * (padding == "reflection"), Snap(lang.rint)
-        positions, border = Maps(positions.elements, adjustments=steps), "constant" if padding == "zeros" else "edge"
+    elements = (grid.element,) * rank
+    positions = Maps(elements, adjustments=steps) if steps else Maps(elements, normalised=True, align_corners=aligned)
     spatial = "DHW"[-rank:]
     layout, maps = parse_layout("NC" + spatial), parse_layout(f"N{spatial}C").grid(grid)
     result = result_geometry(layout.reshaped(x.shape, maps.size), x.element.native, x.kind, None)
