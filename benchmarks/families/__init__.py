@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchmarks.families import dropin, fused, graph, grid, resize, volumes, warp
+from benchmarks.families import dropin, fused, gradients, graph, grid, resize, volumes, warp
 from benchmarks.work import Row
 
 FAMILIES: dict[str, Sequence[Row]] = {
@@ -12,6 +12,7 @@ FAMILIES: dict[str, Sequence[Row]] = {
     "grid sample": grid.ROWS,
     "volumes": volumes.ROWS,
     "fused": fused.ROWS,
+    "gradients": gradients.ROWS,
     "drop-in": dropin.ROWS,
     "graph": graph.ROWS,
 }

@@ -136,7 +136,7 @@ def _dense(signature: Signature) -> Geometry:
     _, shape, strides, dtype = signature
     element, steps = element_of(dtype), [0] * len(shape)
     step = element.size
-    for axis in sorted(reversed(range(len(shape))), key=strides.__getitem__):
+    for axis in sorted(range(len(shape))[::-1], key=strides.__getitem__):
         steps[axis], step = step, step * max(shape[axis], 1)
     return Geometry(tuple(shape), tuple(steps), element, "torch")
 

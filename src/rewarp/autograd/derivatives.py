@@ -124,7 +124,7 @@ class _Pull(Operation):
             if isinstance(derivative.problem.positions, Matrix):
                 pulled = ordered_sum(pulled, 1)
             if pulled.shape[0] > positions[0].shape[0]:
-                pulled = ordered_sum(pulled, 0).unsqueeze(0)
+                pulled = ordered_sum(pulled, 0, keeps=True)
             results += [pulled] if len(positions) == 1 else [part.clone() for part in pulled.split(1, 1)]
         return tuple(results)
 

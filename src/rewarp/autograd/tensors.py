@@ -96,9 +96,11 @@ def counting(count: int, tensor: Tensor) -> Tensor:
     return torch.arange(count, device=tensor.device)
 
 
-def ordered_sum(tensor: Tensor, axis: int) -> Tensor:
+def ordered_sum(tensor: Tensor, axis: int, keeps: bool = False) -> Tensor:
     """Of a plain tensor. On a CPU, the order of PyTorch's own sums depends on its number of threads."""
-    return torch.from_numpy(np.add.reduce(tensor.detach().numpy(), axis)) if tensor.is_cpu else tensor.sum(axis)
+    if not tensor.is_cpu:
+        return tensor.sum(axis, keeps)
+    return torch.from_numpy(np.add.reduce(tensor.detach().numpy(), axis, keepdims=keeps))
 
 
 def unpadded(tensor: Tensor, axis: int, before: int, after: int, border: str | None) -> Tensor:
