@@ -150,16 +150,20 @@ def is_on_device(array: Any) -> bool:
     return array.is_cuda if kind is TORCH else kind in _ON_DEVICES.values()  # type: ignore[no-any-return]
 
 
-def geometry_of(signature: Signature) -> Geometry:
+def geometry_of(signature: Signature, name: str = "x") -> Geometry:
     kind, shape, strides, dtype = signature
-    element = element_of(dtype)
+    try:
+        element = element_of(dtype)
+    except TypeError:
+        found = f"an array of {dtype}" if shape else "None or another object"
+        raise TypeError(f"{name} must be an array of numbers, not {found}") from None
     if kind == "torch":
         return Geometry(tuple(shape), tuple([stride * element.size for stride in strides]), element, kind)
     return Geometry(shape, strides, element, kind)
 
 
-def inspect(array: Any) -> Geometry:
-    return geometry_of(KINDS[type(array)].open(array)[1])
+def inspect(array: Any, name: str = "x") -> Geometry:
+    return geometry_of(KINDS[type(array)].open(array)[1], name)
 
 
 def allocator(geometry: Geometry) -> Callable[[], Any]:
