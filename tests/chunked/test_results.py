@@ -6,9 +6,10 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 
 import rewarp as rw
-from rewarp.chunked import graphs, windows
+from rewarp.chunked import graphs, readers, windows
 from tests.support.memory import guarded
 
 BORDERS = ["constant", "edge", "reflect", "symmetric", "wrap"]
@@ -19,7 +20,8 @@ HORIZON = np.array([[1, 0.2, -10], [0.1, 1, 4], [0.002, -0.02, 1]])
 @pytest.fixture(autouse=True)
 def guard_pages(monkeypatch):
     ends = itertools.cycle(["first", "last", "last"])
-    monkeypatch.setattr(graphs, "assemble", lambda *given: guarded(windows.assemble(*given), next(ends)))
+    for module in (graphs, readers):
+        monkeypatch.setattr(module, "assemble", lambda *given: guarded(windows.assemble(*given), next(ends)))
 
 
 def noise(rng, shape, dtype="uint8"):
@@ -158,3 +160,44 @@ def test_a_window_holds_what_the_border_leads_to_and_no_more(border):
         for low, high in itertools.combinations(range(-30, 30), 2):
             held = itertools.chain(*windows.reached(border, low, high, length, 1))
             assert sorted(held) == sorted(set(pixels[low + 30 : high + 30]))
+
+
+def is_pulled(lazy):
+    return len(lazy.dask.layers) == 1
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("method", ["nearest", "cubic"])
+def test_a_large_store_is_read_by_each_task(rng, border, method):
+    def edit(x):
+        turned = rw.warp(x, TURN, (170, 190), method=method, border=border, alpha=True)
+        wider = rw.resize(turned, (150, 260), method=method, border=border, fill=9)
+        return turned, wider, rw.rotate(wider, 40, border=border), rw.warp(x, HORIZON, border=border)
+
+    x = noise(rng, (150, 230, 4))
+    with dask.config.set({"array.chunk-size": "100KiB"}):
+        results = edit(da.from_zarr(zarr.array(x, chunks=(24, 30, 4))))
+    assert all(map(is_pulled, results[:3]))
+    for lazy, expected in zip(results, edit(x), strict=True):
+        np.testing.assert_array_equal(lazy, expected)
+
+
+def test_a_stage_gives_any_channels_and_images(rng):
+    x, matrices = noise(rng, (3, 8, 70, 80)), TURN + rng.uniform(-0.1, 0.1, (3, 2, 3))
+
+    def edit(x):
+        return rw.resize(rw.warp(x, matrices, layout="NCHW", fill=range(8)), (90, 60), layout="NCHW")
+
+    with dask.config.set({"array.chunk-size": "100KiB"}):
+        lazy = edit(da.from_zarr(zarr.array(x, chunks=(1, 3, 20, 20))))
+    assert is_pulled(lazy)
+    np.testing.assert_array_equal(lazy, edit(x))
+
+
+def test_only_what_is_cheap_is_repeated(rng):
+    x = noise(rng, (400, 400))
+    stored, strips = (da.from_zarr(zarr.array(x, chunks=chunks)) for chunks in ((50, 50), (400, 400)))
+    with dask.config.set({"array.chunk-size": "32KiB"}):
+        assert is_pulled(rw.rotate(stored[5:].T, 17))
+        for source in (stored.map_blocks(np.invert), stored.persist(), strips, rw.resize(stored, (190, 190))):
+            assert not is_pulled(rw.rotate(source, 17))

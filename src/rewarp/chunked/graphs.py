@@ -5,33 +5,21 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array
-import dask.utils
+import dask.core
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from rewarp.chunked.windows import Box, Window, assemble
+from rewarp.chunked import readers
+from rewarp.chunked.readers import Reader, Stage, budget, chunk_lengths, chunk_size
+from rewarp.chunked.windows import Box, Lengths, Window, assemble
 from rewarp.ops.layout import Layout
 
-Lengths = tuple[int, ...]
-
-
-def chunk_size() -> int:
-    return int(dask.utils.parse_bytes(dask.config.get("array.chunk-size")))
-
-
-def budget() -> int:
-    """The bytes of a task's window, and of its result. It also holds the chunks that the window overlaps."""
-    return chunk_size() // 4
-
-
-def chunk_lengths(array: Any) -> Lengths:
-    return tuple(getattr(array, "chunksize", array.shape))
+_MOST_READS = 6  # of each stored pixel, if tasks read for themselves
 
 
 def first_lengths(source: Any, shape: Lengths) -> list[int]:
@@ -40,17 +28,54 @@ def first_lengths(source: Any, shape: Lengths) -> list[int]:
     return [new if chunk == old else min(chunk, new) for chunk, old, new in triples]
 
 
-def fitted(lengths: Sequence[int], layout: Layout, splits_channels: bool, cost: Callable[[Lengths], float]) -> Lengths:
-    """Halve a chunk along the axis that saves most, until it is within the budget or that saves nothing more."""
-    best = tuple(lengths)
-    while cost(best) > budget():
-        axes = [axis for axis, length in enumerate(best) if length > 1]
-        axes = [axis for axis in axes if axis != layout.channel or (splits_channels and best[axis] > 4)]
-        halves = [(*best[:axis], (best[axis] + 1) // 2, *best[axis + 1 :]) for axis in axes]
-        if not halves or min(map(cost, halves)) > 0.95 * cost(best):
-            break
-        best = min(halves, key=lambda half: (cost(half), max(half)))
-    return best
+class Tiling(NamedTuple):
+    """What decides the lengths of a result's chunks."""
+
+    shape: Lengths
+    layout: Layout
+    splits_channels: bool
+    window: Callable[[Lengths], Lengths]  # about the shape that a chunk reads
+    cost: Callable[[Lengths], float]  # the bytes of the largest array that its task holds
+
+    @property
+    def whole_axis(self) -> int | None:
+        return None if self.splits_channels else self.layout.channel
+
+    def fitted(self, lengths: Sequence[int], room: int) -> Lengths:
+        """Halve a chunk along the axis that saves most, until it fits or that saves nothing more."""
+        best = tuple(self.shape[axis] if axis == self.whole_axis else length for axis, length in enumerate(lengths))
+        while self.cost(best) > room:
+            axes = [axis for axis, length in enumerate(best) if length > 1 and axis != self.whole_axis]
+            axes = [axis for axis in axes if axis != self.layout.channel or best[axis] > 4]
+            halves = [(*best[:axis], (best[axis] + 1) // 2, *best[axis + 1 :]) for axis in axes]
+            if not halves or min(map(self.cost, halves)) > 0.95 * self.cost(best):
+                break
+            best = min(halves, key=lambda half: (self.cost(half), max(half)))
+        return best
+
+    def reads(self, lengths: Lengths, source: Lengths, stored: Lengths) -> float:
+        """About how often each pixel of a source is read, in chunks of the `stored` lengths, if each task reads."""
+        touched = np.minimum(np.add(self.window(lengths), stored) - 1, source)
+        counts = np.ceil(np.divide(self.shape, lengths))
+        spatial = list(self.layout.spatial)
+        return float(np.prod((touched * counts / source)[spatial]))
+
+
+def pulled(label: str, token: Any, x: Any, tiling: Tiling, solve: Callable[..., Any], dtype: Any) -> Any:
+    """The result as tasks that read `x` for themselves, or None where that does not pay. See `readers`."""
+    if not (source := readers.repeatable(x)):
+        return None
+    # Such a task holds no chunks beside its window, and a large window wastes less on the chunks at its rim.
+    room, lengths = 2 * budget(), first_lengths(x, tiling.shape)
+    larger = [min(4 * length, whole) for length, whole in zip(lengths, tiling.shape, strict=True)]
+    fitted = tiling.fitted(
+        tiling.layout.reshaped(tuple(lengths), tuple(larger[at] for at in tiling.layout.spatial)), room
+    )
+    if tiling.reads(fitted, x.shape, source.lengths) > _MOST_READS * max(1, math.prod(tiling.shape) / x.size):
+        return None
+    graph = Graph(label, (token, "pulled"), x, tiling.shape, fitted)
+    graph.add_stage(Stage(solve, source, dtype, tiling.fitted(tiling.shape, room), tiling.whole_axis))
+    return graph.array(dtype)
 
 
 class Graph:
@@ -92,8 +117,14 @@ class Graph:
         """A task `work(reader, *chunks of the keys)` that finds out for itself which windows it needs."""
         reader = "reader-" + self.name
         if reader not in self._tasks:
-            self._tasks[reader] = (functools.partial(_same, Reader(self._source)),)
+            self._tasks[reader] = (dask.core.literal(Reader(self._source)),)
         self._tasks[self.name, *number] = (work, reader, *keys)
+
+    def add_stage(self, stage: Stage) -> None:
+        key = readers.key_of(self.name)
+        self._tasks[key] = (dask.core.literal(stage),)
+        for number, spans in self.blocks():
+            self._tasks[self.name, *number] = (functools.partial(Stage.solve, spans=spans), key)
 
     def array(self, dtype: Any, dropped: int | None = None) -> Any:
         """`dropped` is an axis of length 1 that the chunks lack."""
@@ -108,27 +139,8 @@ class Graph:
         return dask.array.Array(graph, self.name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
-class Reader:
-    """Computes windows of an array from within a task, one chunk after another."""
-
-    def __init__(self, array: Any) -> None:
-        self.array, self.budget = array, budget()
-        # Chunks that were persisted on a cluster can be had only through its scheduler.
-        cluster = sys.modules.get("distributed")
-        self._scheduler = None if cluster and cluster.futures_of(array) else dask.get
-
-    def __call__(self, window: Window) -> Any:
-        _, cuts, places = zip(*window.pieces([(0, length) for length in self.array.shape]), strict=True)
-        pieces = (dask.compute(self.array[cut], scheduler=self._scheduler)[0] for cut in cuts)
-        return assemble(window.shape, self.array.dtype, places, pieces)
-
-
 def _edges(chunks: Sequence[Lengths]) -> list[list[int]]:
     return [[0, *itertools.accumulate(lengths)] for lengths in chunks]
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _cut_out(cut: Box, chunk: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -11,8 +12,8 @@ import numpy as np
 
 from rewarp import arrays
 from rewarp.chunked import graphs, windows
-from rewarp.chunked.graphs import Lengths
-from rewarp.chunked.windows import Runs, Window
+from rewarp.chunked.readers import Reader, budget
+from rewarp.chunked.windows import Lengths, Runs, Window
 from rewarp.kernels.separable.survey import survey
 from rewarp.model import formats
 from rewarp.model.arithmetic import Arithmetic, choose
@@ -30,7 +31,7 @@ def resize(problem: Separable, layout: Layout, x: Any) -> Any:
     """Pass by pass if the shrink is so strong that a few outputs need more than a task may hold."""
     channels = problem.source.channels if problem.alpha or problem.finish.argmax else min(problem.source.channels, 4)
     window = math.prod(_extent(problem, axis, _FEWEST_OUTPUTS) for axis in problem.axes) * channels * x.itemsize
-    if window > graphs.budget() and len(order := _separate_passes(problem)) > 1:
+    if window > budget() and len(order := _separate_passes(problem)) > 1:
         for place in order:
             x = _in_chunks(_one_pass(problem, order, place, layout, x), layout, x)
         return x
@@ -119,34 +120,46 @@ def _surveyed(problem: Separable) -> tuple[Separable, list[Any]]:
 
 def _in_chunks(problem: Separable, layout: Layout, x: Any) -> Any:
     problem, starts = _surveyed(problem)
-    channel, has_channel_fills = layout.channel, len(problem.fill) > 1
-    splits_channels = not (problem.alpha or problem.finish.argmax or has_channel_fills)
+    splits_channels = not (problem.alpha or problem.finish.argmax or len(problem.fill) > 1)
     shape = layout.reshaped(x.shape, tuple(axis.result for axis in problem.axes))
-    lengths = graphs.first_lengths(x, shape)
-    if channel is not None and not splits_channels:
-        lengths[channel] = shape[channel]
-    held_size = x.itemsize + 8 * _has(problem, Spline)
+    held_size, dtype = x.itemsize + 8 * _has(problem, Spline), arrays.numpy_type(problem.result.element)
+
+    def window_shape(lengths: Lengths) -> Lengths:
+        pairs = zip(problem.axes, layout.spatial, strict=True)
+        return layout.reshaped(lengths, tuple(_extent(problem, axis, lengths[place]) for axis, place in pairs))
 
     def cost(lengths: Lengths) -> float:
-        held = [
-            _extent(problem, axis, lengths[place]) for axis, place in zip(problem.axes, layout.spatial, strict=True)
-        ]
-        window = math.prod(layout.reshaped(lengths, tuple(held))) * held_size
-        return max(window, math.prod(lengths) * problem.result.element.size)
+        return max(math.prod(window_shape(lengths)) * held_size, math.prod(lengths) * dtype.itemsize)
 
-    fitted = graphs.fitted(lengths, layout, splits_channels, cost)
-    graph = graphs.Graph("resize", repr((problem, layout)), x, shape, fitted)
+    tiling, token = graphs.Tiling(shape, layout, splits_channels, window_shape, cost), repr((problem, layout))
+    if not problem.finish.argmax:
+        result = graphs.pulled("resize", token, x, tiling, functools.partial(_pull, problem, layout, starts), dtype)
+        if result is not None:
+            return result
+    graph = graphs.Graph("resize", token, x, shape, tiling.fitted(graphs.first_lengths(x, shape), budget()))
     for number, spans in graph.blocks():
-        runs: list[Runs] = [(span,) for span in spans]
-        axes, origins = [], []
-        for axis, firsts, place in zip(problem.axes, starts, layout.spatial, strict=True):
-            runs[place], part, origin = _axis_part(axis, firsts, spans[place], _halo(problem, axis))
-            axes.append(part)
-            origins.append(origin)
-        source_origin, result_origin = zip(*origins, strict=True)
-        part_problem = problem._replace(axes=tuple(axes), source_origin=source_origin, result_origin=result_origin)
-        graph.add(number, functools.partial(_solve, part_problem, layout, tuple(map(len, spans))), Window(tuple(runs)))
-    return graph.array(arrays.numpy_type(problem.result.element), channel if problem.finish.argmax else None)
+        graph.add(number, *_part(problem, layout, starts, spans))
+    return graph.array(dtype, layout.channel if problem.finish.argmax else None)
+
+
+def _part(
+    problem: Separable, layout: Layout, starts: list[Any], spans: tuple[range, ...]
+) -> tuple[Callable[[Any], Any], Window]:
+    """What computes these spans of the result from the pixels of a window, and that window."""
+    runs: list[Runs] = [(span,) for span in spans]
+    axes, origins = [], []
+    for axis, firsts, place in zip(problem.axes, starts, layout.spatial, strict=True):
+        runs[place], part, origin = _axis_part(axis, firsts, spans[place], _halo(problem, axis))
+        axes.append(part)
+        origins.append(origin)
+    source_origin, result_origin = zip(*origins, strict=True)
+    problem = problem._replace(axes=tuple(axes), source_origin=source_origin, result_origin=result_origin)
+    return functools.partial(_solve, problem, layout, tuple(map(len, spans))), Window(tuple(runs))
+
+
+def _pull(problem: Separable, layout: Layout, starts: list[Any], spans: tuple[range, ...], read: Reader) -> Any:
+    work, window = _part(problem, layout, starts, spans)
+    return work(read(window))
 
 
 def _axis_part(axis: Axis, firsts: Any, outputs: range, halo: int) -> tuple[Runs, Axis, tuple[int, int]]:

@@ -18,8 +18,8 @@ import numpy as np
 from rewarp import arrays
 from rewarp.arrays import Element
 from rewarp.chunked import graphs, windows
-from rewarp.chunked.graphs import Lengths, Reader
-from rewarp.chunked.windows import Runs, Window
+from rewarp.chunked.readers import Reader, budget
+from rewarp.chunked.windows import Lengths, Runs, Window
 from rewarp.model.filters import Nearest, Spline
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Matrix
@@ -76,8 +76,17 @@ def sample(problem: Sampling, layout: Layout, x: Any, *positions: Any) -> Any:
     axes = 2 if is_matrix else rank + (len(positions) == 1)
     positions = tuple(one if one.ndim > axes else one[None] for one in positions)
     positions = (positions[0].copy(),) if is_matrix else positions
-    shape, lengths = layout.reshaped(x.shape, problem.result.size), _chunk_lengths(problem, layout, x, positions)
-    graph = graphs.Graph("warp" if is_matrix else "remap", (repr((problem, layout)), positions), x, shape, lengths)
+    label, token = "warp" if is_matrix else "remap", (repr((problem, layout)), positions)
+    tiling, dtype = _tiling(problem, layout, x, positions), arrays.numpy_type(problem.result.element)
+    if is_matrix:
+        result = graphs.pulled(label, token, x, tiling, functools.partial(_pull, problem, layout, positions[0]), dtype)
+        if result is not None:
+            return result
+    lengths = tuple(graphs.first_lengths(x, tiling.shape))
+    for one in filter(_is_lazy, positions):
+        lengths = layout.reshaped(lengths, one.chunksize[1 : 1 + rank])
+    lengths = tiling.fitted(lengths, budget())
+    graph = graphs.Graph(label, token, x, tiling.shape, lengths)
     batch = 1 if layout.batch is None else lengths[layout.batch]
     alike = (batch, *(lengths[axis] for axis in layout.spatial), -1)
     positions = tuple(one.rechunk(alike[: one.ndim]) if _is_lazy(one) else one for one in positions)
@@ -98,11 +107,21 @@ def sample(problem: Sampling, layout: Layout, x: Any, *positions: Any) -> Any:
         )
         window = None if bounds is None else part.window(bounds or [(0, 0)] * rank)
         is_least = math.prod(part.size) == 1
-        if window and _is_lazy(x) and (is_least or part.bytes_of(window) <= 2 * graphs.budget()):
+        if window and _is_lazy(x) and (is_least or part.bytes_of(window) <= 2 * budget()):
             graph.add(number, functools.partial(_solve, part, window, given), window, is_read=bool(bounds))
         else:
             graph.add_reading(number, functools.partial(_solve_scattered, part, given), keys)
-    return graph.array(arrays.numpy_type(problem.result.element))
+    return graph.array(dtype)
+
+
+def _pull(problem: Sampling, layout: Layout, matrices: Any, spans: tuple[range, ...], read: Reader) -> Any:
+    part = Part(problem, layout, spans)
+    given = [matrices if layout.batch is None or len(matrices) == 1 else matrices[_slice(spans[layout.batch])]]
+    bounds = _corner_bounds(part, given[0])
+    window = None if bounds is None else part.window(bounds or [(0, 0)] * problem.rank)
+    if window is None or part.bytes_of(window) > 3 * read.budget:
+        return _solve_scattered(part, given, read)
+    return _solve(part, window, given, read(window) if bounds else np.zeros(window.shape, read.dtype))
 
 
 def _is_lazy(array: Any) -> bool:
@@ -113,26 +132,21 @@ def _slice(span: range) -> slice:
     return slice(span.start, span.stop)
 
 
-def _chunk_lengths(problem: Sampling, layout: Layout, x: Any, positions: Sequence[Any]) -> Lengths:
-    """Those of the maps or else of the source, cut down to the budget."""
-    shape, rank = layout.reshaped(x.shape, problem.result.size), problem.rank
-    lengths = graphs.first_lengths(x, shape)
-    for one in filter(_is_lazy, positions):
-        lengths = list(layout.reshaped(tuple(lengths), one.chunksize[1 : 1 + rank]))
-    splits_channels = not problem.alpha and len(problem.fill) == 1
-    if layout.channel is not None and not splits_channels:
-        lengths[layout.channel] = shape[layout.channel]
+def _tiling(problem: Sampling, layout: Layout, x: Any, positions: Sequence[Any]) -> graphs.Tiling:
     is_affine = problem.positions == Matrix(False)
-    slopes = abs(positions[0][:, ::-1, -2::-1]).max(0) if is_affine else np.eye(rank)
+    slopes = abs(positions[0][:, ::-1, -2::-1]).max(0) if is_affine else np.eye(problem.rank)
+
+    def window_shape(lengths: Lengths) -> Lengths:
+        extents = slopes @ [lengths[axis] - 1 for axis in layout.spatial] + 2 * _reach(problem) + 2
+        return layout.reshaped(lengths, tuple(np.minimum(extents, problem.full_size)))
 
     def cost(lengths: Lengths) -> float:
-        size = [lengths[axis] for axis in layout.spatial]
-        held = np.minimum(slopes @ np.subtract(size, 1) + 2 * _reach(problem) + 2, problem.full_size)
-        window = math.prod(layout.reshaped(lengths, tuple(held))) * _held_size(problem)
-        sorting = 0 if is_affine else _SORTING_BYTES * math.prod(size)
+        window = math.prod(window_shape(lengths)) * _held_size(problem)
+        sorting = 0 if is_affine else _SORTING_BYTES * math.prod(lengths[axis] for axis in layout.spatial)
         return max(window, sorting, math.prod(lengths) * problem.result.element.size)
 
-    return graphs.fitted(lengths, layout, splits_channels, cost)
+    shape, splits_channels = layout.reshaped(x.shape, problem.result.size), not problem.alpha and len(problem.fill) == 1
+    return graphs.Tiling(shape, layout, splits_channels, window_shape, cost)
 
 
 def _corner_bounds(part: Part, matrices: Any) -> Bounds | None:
@@ -218,7 +232,7 @@ def _solve_scattered(part: Part, given: Sequence[Any], read: Reader, *chunks: An
     bounds = _bounds(pixels)
     window = part.window(bounds or [(0, 0)] * len(pixels))
     if not bounds:
-        return _solve(part, window, positions, np.zeros(window.shape, read.array.dtype))
+        return _solve(part, window, positions, np.zeros(window.shape, read.dtype))
     if part.bytes_of(window) <= read.budget:
         return _solve(part, window, positions, read(window))
 
@@ -241,7 +255,7 @@ def _solve_scattered(part: Part, given: Sequence[Any], read: Reader, *chunks: An
 
 def _groups(part: Part, pixels: Any, read: Reader) -> Iterator[Any]:
     """For each cell of the source that is read, which results read it. A cell is whole chunks, if they are small."""
-    layout, lengths = part.layout, graphs.chunk_lengths(read.array)
+    layout, lengths = part.layout, read.lengths
     cell, size = np.array([lengths[axis] for axis in layout.spatial]), np.array(part.problem.full_size)
     room = read.budget * math.prod(part.size) // (math.prod(map(len, part.spans)) * _held_size(part.problem))
     while cell.prod() > max(room, (2 * _reach(part.problem)) ** len(cell)):

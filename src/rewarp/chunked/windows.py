@@ -18,6 +18,7 @@ Runs = tuple[range, ...]
 """The indices that are held along an axis: one run, or two that meet at the seam of a wrapped border."""
 
 Box = tuple[slice, ...]
+Lengths = tuple[int, ...]
 
 
 def halo(filter: Filter, is_double: bool) -> int:
