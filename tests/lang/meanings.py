@@ -45,6 +45,12 @@ def dot_bytes():
     return Meaning(lang.dot_bytes, [unsigned, signed], pair_sums(unsigned, signed).astype("int16"))
 
 
+def dot_quads():
+    unsigned, signed, total = operands("uint8")[0], operands("int8")[1], operands("int32")[0][: LENGTH // 4]
+    sums = (unsigned.astype("int64") * signed).reshape(-1, 4).sum(1)
+    return Meaning(lang.dot_quads, [unsigned, signed, total], (sums + total).astype("int32"))
+
+
 def multiply_high(dtype):
     first, second = operands(dtype)
     return Meaning(lang.multiply_high, [first, second], (first.astype("int64") * second >> 16).astype(dtype))
@@ -76,6 +82,7 @@ MEANINGS = {
     "dot": dot(),
     "dot_add": dot_add(),
     "dot_bytes": dot_bytes(),
+    "dot_quads": dot_quads(),
     "multiply_high int16": multiply_high("int16"),
     "multiply_high uint16": multiply_high("uint16"),
     "multiply_round": multiply_round(),

@@ -25,6 +25,19 @@ def test_permute_across_segments(target, window, lanes):
     assert_array_equal(evaluate(function, "uint8", *arrays, lanes=lanes), expected)
 
 
+@pytest.mark.parametrize("vectors", [1, 2])
+def test_look_up(target, vectors):
+    random = np.random.default_rng(0)
+    table, index = (
+        random.permutation(256)[: 64 * vectors].astype("uint8"),
+        random.integers(0, 64 * vectors, 256, "uint8"),
+    )
+    actual = evaluate(
+        lambda index: lang.look_up(lang.constant(lang.uint8, *table.tolist()), index), "uint8", index, lanes=64
+    )
+    assert_array_equal(actual, table[index])
+
+
 @pytest.mark.parametrize("lanes", [1, None])
 def test_widen_every_half(target, lanes):
     actual, expected = evaluate(lang.widen_half, "float32", HALVES, lanes=lanes), HALVES.view("float16")

@@ -28,10 +28,23 @@ def test_nearest_picks_every_byte(rng, target, pixel_size):
         assert_array_equal(actual, x[:, columns], f"{source} -> {result}")
 
 
-@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 1), ("uint8", 3), ("float32", 1)])
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [("uint8", 1), ("uint8", 3), ("uint8", 4), ("float32", 1), ("float32", 3)]
+)
 def test_permutes_reach_every_tap(rng, target, dtype, channels):
     for source, result in width_pairs(rng, 80):
         x = noise(rng, (1, source, channels), dtype)
         options = {"method": str(rng.choice(["linear", "cubic"])), "antialias": bool(rng.integers(2))}
         actual = rw.resize(memory.guarded(x, "last"), (1, result), **options)
         assert_accurate(actual, reference.resize(x, (1, result), **options), x)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3])
+@pytest.mark.parametrize("like", [None, "pillow-11"])
+def test_the_narrowest_tiles_hold_a_whole_block(rng, target, like, channels):
+    """A window of very many rows leaves room for few columns."""
+    x = noise(rng, (1300, 28, channels))
+    for width in (130, 230, 400):
+        out = memory.guarded(np.zeros((1, width, channels), np.uint8), "last")
+        rw.resize(x, (1, width), method="cubic", like=like, out=out)
+        assert abs(out - reference.resize(x, (1, width), method="cubic")).max() <= 2

@@ -86,6 +86,17 @@ def test_dot_add_is_one_instruction_with_vnni(target):
         assert has(probe(lang.dot_add, [int16, int16, int32], target, size), expected)
 
 
+@pytest.mark.parametrize("target", ["vbmi+vnni"], indirect=True)
+def test_a_target_with_quads_has_them_as_instructions(target):
+    def look_up_in_two(low, high, index):
+        return lang.look_up(lang.concatenate([low, high]), index)
+
+    assert target.has_quads
+    assert has(probe(lang.dot_quads, [uint8, int8, int32], target, 64), "vpdpbusd")
+    assert has(probe(lang.look_up, [uint8, uint8], target, 64), "vpermb")
+    assert has(probe(look_up_in_two, [uint8] * 3, target, 64), "vperm[it]2b")
+
+
 def test_the_widest_window_is_one_instruction(target):
     lines = probe(lambda table, index: lang.permute(table, index, target.window), [uint8, uint8], target)
     assert has(lines, "vpermb" if "avx512vbmi" in target.features else "(vpshufb|tbl)"), lines
@@ -116,7 +127,9 @@ def test_pause_and_prefetch(target):
     assert sum(has([line], "(prefetcht0|prfm)") for line in lines) == 2
 
 
-@pytest.mark.parametrize("name", [*(name for name in MEANINGS if name not in ("dot_add", "round_to_int32")), "window"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in MEANINGS if name not in ("dot_add", "dot_quads", "round_to_int32")), "window"]
+)
 @pytest.mark.parametrize("target", ["avx2", "avx512", "vbmi+vnni"], indirect=True)
 def test_llvm_folds_each_x86_instruction_to_the_right_numbers(target, name):
     """LLVM computes these instructions itself when their operands are constants, which needs no such processor."""

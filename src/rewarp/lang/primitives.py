@@ -46,6 +46,17 @@ def permute(table: Value, index: Value, window: int) -> Value:
 
 
 @primitive
+def look_up(table: Value, index: Value) -> Value:
+    """The bytes of a table of one or two vectors at run-time indices, which are all within it."""
+    source, picks, result = (Array(allocate(table.lanes), uint8) for _ in range(3))
+    store(source.address, table)
+    store(picks.address, index & table.lanes - 1)
+    for lane in loop(index.lanes):
+        result[lane] = source[picks[lane]]
+    return load(result.address, index.type)
+
+
+@primitive
 def dot(first: Value, second: Value) -> Value:
     """Multiply int16 lanes and add each neighbouring pair of products into one int32 lane."""
     products = first.to(int32) * second.to(int32)
@@ -62,6 +73,13 @@ def dot_bytes(unsigned: Value, signed: Value) -> Value:
     """Multiply uint8 by int8 lanes and add each neighbouring pair into one int16 lane, which must not overflow."""
     products = unsigned.to(int16) * signed.to(int16)
     return products[0::2] + products[1::2]
+
+
+@primitive
+def dot_quads(unsigned: Value, signed: Value, total: Value) -> Value:
+    """Multiply uint8 by int8 lanes and add each four neighbouring products to one int32 lane."""
+    products = unsigned.to(int32) * signed.to(int32)
+    return total + products[0::4] + products[1::4] + products[2::4] + products[3::4]
 
 
 @primitive

@@ -20,21 +20,20 @@ _CACHE_BYTES = 16 << 20
 
 class Piece(NamedTuple):
     problem: Separable
-    offset: int  # of its result, in bytes
-    source: Any  # an ndarray to read in place of the member's input, or None
+    source: Any = None  # an ndarray to read in place of the member's input
 
 
 class Member(NamedTuple):
-    """What becomes of one input: `make(*arguments)`, which is called only if their jobs are not remembered."""
+    """A part of the result: `make(*arguments)`, which is called only if its job is not remembered."""
 
     input: int
-    offset: int  # added to those of its pieces
-    make: Callable[..., list[Piece]]
+    offset: int  # in the result, in bytes
+    make: Callable[..., Piece]
     arguments: tuple[Hashable, ...]
 
 
-class _Cache(dict[Hashable, list[tuple[Job, int, Any, int]]]):
-    """For each piece of a member: its job, offset, source, and bytes of tables."""
+class _Cache(dict[Hashable, tuple[Job, Any, int]]):
+    """For a member: its job, its piece's source, and its bytes of tables."""
 
     memory = 0
 
@@ -48,28 +47,23 @@ def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
     # With images enough for every thread, cutting each into strips would only repeat work.
     threads = 1 if len(members) >= 4 * targets.get_threads() else None
     keys = [(member.make, member.arguments, targets.settings.epoch, threads) for member in members]
-    known = {key: _cache.get(key) for key in keys}
-    new = {
-        key: [(Schedule(piece.problem, threads), piece) for piece in key[0](*key[1])]
-        for key, jobs in known.items()
-        if not jobs
-    }
-    if new:
-        preparations = [schedule.preparation for pieces in new.values() for schedule, _ in pieces]
-        targets.launcher()(targets.program(*preparations).code)
-    for key, pieces in new.items():
-        known[key] = [(schedule.job(), piece.offset, piece.source, schedule.memory) for schedule, piece in pieces]
+    known: dict[Hashable, Any] = {key: _cache.get(key) for key in keys}
+    pieces = {key: key[0](*key[1]) for key in dict.fromkeys(keys) if not known[key]}
+    schedules = [Schedule(piece.problem, threads) for piece in pieces.values()]
+    if schedules:
+        targets.launcher()(targets.program(*[schedule.preparation for schedule in schedules]).code)
+    for (key, piece), schedule in zip(pieces.items(), schedules, strict=True):
         if _cache.memory > _CACHE_BYTES:
             _cache.clear()
             _cache.memory = 0
-        _cache[key] = known[key] or []
-        _cache.memory += sum([schedule.memory + 4096 for schedule, _ in pieces])
+        _cache[key] = known[key] = schedule.job(), piece.source, schedule.memory
+        _cache.memory += schedule.memory + 4096
 
-    entries = [(member, *entry) for member, key in zip(members, keys, strict=True) for entry in known[key] or ()]
+    entries = [(member, *known[key]) for member, key in zip(members, keys, strict=True)]
     launches = [
         (
             targets.program(*[entry[1] for entry in some]),
-            [(member.offset + offset, member.input, source) for member, _, offset, source, _ in some],
+            [(member.offset, member.input, source) for member, _, source, _ in some],
         )
         for some in (entries[start : start + _MOST_JOBS] for start in range(0, len(entries), _MOST_JOBS))
     ]
@@ -83,7 +77,7 @@ def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
             targets.launcher()(program.code, *operands)
 
     def describe() -> str:
-        first = members[0].make(*members[0].arguments)[0].problem
+        first = members[0].make(*members[0].arguments).problem
         return f"{len(entries)} jobs, of which the first is:\n{explain(first, Schedule(first).stages)}"
 
     return Recipe(result, work, describe, sum([entry[-1] for entry in entries]))

@@ -201,13 +201,15 @@ class _Planner:
 
     def __init__(self, settings: _Settings) -> None:
         self._settings = settings
+        self._finishes = {channels: self._finish(channels) for channels in range(1, 5)}
 
     def __call__(self, given: tuple[Any, ...], *geometries: Any) -> Recipe:
         settings, (layout, are_padded, device), (*images, out) = self._settings, given, geometries
         arguments.check_device(device)
         sources = [_source(number, *image, layout) for number, image in enumerate(zip(images, are_padded, strict=True))]
         counts = {source.channels - padded for source, padded in zip(sources, are_padded, strict=True)}
-        sizes = {settings.framing.place(source.size)[1] for source in sources} or {settings.framing.place((1, 1))[1]}
+        places = [settings.framing.place(source.size) for source in sources]
+        sizes = {size for _, size, _ in places or [settings.framing.place((1, 1))]}
         if len(counts) > 1:
             raise ValueError(f"the images have {sorted(counts)} channels, but must all have as many")
         if len(sizes) > 1:
@@ -232,48 +234,44 @@ class _Planner:
         if settings.swap_rb:
             target, offset = target._replace(channel_stride=-target.channel_stride), 2 * target.channel_stride
         members = []
-        for number, source in enumerate(sources):
-            members.append(Member(number, offset, self._pieces, (source, target._replace(batch=source.batch, end=0))))
+        for number, (source, (resized, _, (y, x))) in enumerate(zip(sources, places, strict=True)):
+            top, left, bottom, right = max(y, 0), max(x, 0), min(y + resized[0], height), min(x + resized[1], width)
+            grid, shift = _region(target, source.batch, top, left, bottom, right)
+            members.append(Member(number, offset + shift, self._resized, (source, grid, resized, (top - y, left - x))))
+            if grid.size != target.size:
+                above, below = (0, 0, top, width), (bottom, 0, height, width)
+                for edges in above, below, (top, 0, bottom, left), (top, right, bottom, width):
+                    if edges[0] < edges[2] and edges[1] < edges[3]:
+                        grid, shift = _region(target, source.batch, *edges)
+                        members.append(Member(number, offset + shift, self._padding, (grid,)))
             offset += source.batch * target.batch_stride
         return batch_recipe(members, result)
 
-    def _pieces(self, source: Grid, target: Grid) -> list[Piece]:
-        """The resize of one input, and those that spread a pixel of `fill` over whatever it leaves."""
-        settings, order = self._settings, -1 if self._settings.swap_rb else 1
-        means, deviations, fills = (
-            (values * 4 if len(values) == 1 else values) for values in (settings.mean, settings.std, settings.fill)
-        )
-        scales = [(1 / (255 * std), -mean / std) for mean, std in zip(means, deviations, strict=False)][
-            : target.channels
-        ]
-        finish = Finish(tuple(scales[::order]))
-        resized, (height, width), (y, x) = settings.framing.place(source.size)
-        top, left, bottom, right = max(y, 0), max(x, 0), min(y + resized[0], height), min(x + resized[1], width)
+    def _resized(self, source: Grid, target: Grid, size: Size, origin: Size) -> Piece:
+        """The part from `origin` on of `source` resized to `size`."""
+        made = resizer(self._settings.options, 2, BYTE, source.channels, False)
+        return Piece(made.problem(source, target, size, finish=self._finishes[target.channels]).part(origin, target))
 
-        def region(top: int, left: int, bottom: int, right: int) -> tuple[Grid, int]:
-            return target._replace(size=(bottom - top, right - left)), top * target.strides[0] + left * target.strides[
-                1
-            ]
+    def _padding(self, target: Grid) -> Piece:
+        """One pixel of `fill`, spread over the target."""
+        count, made = target.channels, resizer(Options("nearest"), 2, BYTE, target.channels, False)
+        pixel = Grid(BYTE, target.batch, count, (1, 1), 0, 1, (count, count), count)
+        fills = np.array(self._in_source_order(self._settings.fill, count), np.uint8)
+        return Piece(made.problem(pixel, target, target.size, finish=self._finishes[count]), fills)
 
-        grid, offset = region(top, left, bottom, right)
-        problem = resizer(settings.options, 2, BYTE, source.channels, False).problem(
-            source, grid, resized, finish=finish
-        )
-        pieces = [Piece(problem.part((top - y, left - x), grid), offset, None)]
-        for edges in (
-            (0, 0, top, width),
-            (bottom, 0, height, width),
-            (top, 0, bottom, left),
-            (top, right, bottom, width),
-        ):
-            if edges[0] < edges[2] and edges[1] < edges[3]:
-                (grid, offset), count = region(*edges), target.channels
-                pixel = Grid(BYTE, target.batch, count, (1, 1), 0, 1, (count, count), count)
-                problem = resizer(Options("nearest"), 2, BYTE, count, False).problem(
-                    pixel, grid, grid.size, finish=finish
-                )
-                pieces.append(Piece(problem, offset, np.array(fills[:count][::order], np.uint8)))
-        return pieces
+    def _in_source_order(self, values: tuple[float, ...], channels: int) -> tuple[float, ...]:
+        return (values * channels)[:channels][:: -1 if self._settings.swap_rb else 1]
+
+    def _finish(self, channels: int) -> Finish:
+        means, stds = (self._in_source_order(values, channels) for values in (self._settings.mean, self._settings.std))
+        return Finish(tuple((1 / (255 * std), -mean / std) for mean, std in zip(means, stds, strict=True)))
+
+
+def _region(whole: Grid, batch: int, top: int, left: int, bottom: int, right: int) -> tuple[Grid, int]:
+    """Part of some images of the result, and its offset in bytes."""
+    element, _, channels, _, batch_stride, channel_stride, strides, _ = whole
+    grid = Grid(element, batch, channels, (bottom - top, right - left), batch_stride, channel_stride, strides, 0)
+    return grid, top * strides[0] + left * strides[1]
 
 
 def _source(number: int, image: Geometry, is_padded: bool, layout: str | None) -> Grid:

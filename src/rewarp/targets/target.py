@@ -26,6 +26,7 @@ class Target:
     window: int  # bytes that one run-time permute can reach
     registers: int  # vector registers
     lowerings: Lowerings = field(compare=False, repr=False)
+    has_quads: bool = False  # `look_up` and `dot_quads` are single instructions
 
 
 def x86_target(features: Set[str]) -> Target:
@@ -34,7 +35,8 @@ def x86_target(features: Set[str]) -> Target:
         return Target("avx2", "x86_64", x86.AVX2, 32, SEGMENT, 16, x86.lowerings(x86.AVX2))
     usable = (x86.AVX512 | x86.AVX512_OPTIONAL) & features
     name = "+".join(["avx512", *sorted(feature.removeprefix("avx512") for feature in usable - x86.AVX512)])
-    return Target(name, "x86_64", usable, 64, 64 if "avx512vbmi" in usable else SEGMENT, 32, x86.lowerings(usable))
+    window = 64 if "avx512vbmi" in usable else SEGMENT
+    return Target(name, "x86_64", usable, 64, window, 32, x86.lowerings(usable), usable >= x86.AVX512_OPTIONAL)
 
 
 NEON = Target("neon", "aarch64", frozenset({"neon"}), 16, SEGMENT, 32, neon.LOWERINGS)
@@ -61,7 +63,10 @@ def supported() -> list[Target]:
 def runnable() -> list[Target]:
     """The supported targets and, for tests, stand-ins that run the loop structures of wider ones."""
     best = supported()[0]
-    wide = [replace(best, name=f"wide-{window}", width=64, window=window, registers=32) for window in (SEGMENT, 64)]
+    wide = [
+        replace(best, name=f"wide-{window}", width=64, window=window, registers=32, has_quads=window == 64)
+        for window in (SEGMENT, 64)
+    ]
     return supported() + [target for target in wide if (best.width, best.window) < (target.width, target.window)]
 
 

@@ -31,9 +31,17 @@ def _permute(table: Value, index: Value, window: int) -> Any:
 
 def _permute_across(table: Value, index: Value, window: int) -> Any:
     if window == table.lanes == 64:
-        picked = intrinsic("llvm.x86.avx512.permvar.qi.512", table.type, table, index)
-        return lang.select(index.bitcast(int8) < 0, 0, picked)
+        return lang.select(index.bitcast(int8) < 0, 0, _look_up(table, index))
     return _permute(table, index, window)
+
+
+def _look_up(table: Value, index: Value) -> Any:
+    if index.lanes != 64:
+        return NotImplemented
+    if table.lanes == 64:
+        return intrinsic("llvm.x86.avx512.permvar.qi.512", index.type, table, index)
+    low, high = lang.split(table, 2)
+    return intrinsic("llvm.x86.avx512.vpermi2var.qi.512", index.type, low, index, high)
 
 
 def _dot(first: Value, second: Value) -> Value:
@@ -41,10 +49,13 @@ def _dot(first: Value, second: Value) -> Value:
     return intrinsic(_name(first, stem), int32.vector(first.lanes // 2), first, second)
 
 
-def _dot_add(first: Value, second: Value, total: Value) -> Value:
-    # LLVM renames the operands of this intrinsic's older signature by itself, so that one suits every version.
-    name = f"llvm.x86.avx512.vpdpwssd.{first.type.size * 8}"
-    return intrinsic(name, total.type, total, first.bitcast(int32), second.bitcast(int32))
+def _accumulating(stem: str) -> Callable[[Value, Value, Value], Value]:
+    def instruction(first: Value, second: Value, total: Value) -> Value:
+        # LLVM renames the operands of these intrinsics' older signature by itself, so that one suits every version.
+        name = f"llvm.x86.avx512.{stem}.{first.type.size * 8}"
+        return intrinsic(name, total.type, total, first.bitcast(int32), second.bitcast(int32))
+
+    return instruction
 
 
 def _dot_bytes(unsigned: Value, signed: Value) -> Value:
@@ -112,8 +123,10 @@ def lowerings(features: Set[str]) -> dict[str, Callable[..., Any]]:
         "round_to_int32": _round_to_int32,
     }
     if "avx512vnni" in features:
-        instructions["dot_add"] = _dot_add
+        instructions |= {"dot_add": _accumulating("vpdpwssd"), "dot_quads": _accumulating("vpdpbusd")}
     table = {name: in_registers(sizes, instruction) for name, instruction in instructions.items()}
+    if "avx512vbmi" in features:
+        table["look_up"] = _look_up
     if "avx512bw" in features:
         table |= {"load_first": _load_first, "store_first": _store_first}
     return table | HALF_CONVERSIONS | {"pause": lambda: intrinsic("llvm.x86.sse2.pause", None)}

@@ -3,29 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from rewarp import lang
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call
-from rewarp.kernels.separable.sums import Summer
+from rewarp.kernels.separable.sums import Summer, Total, unit_length
 from rewarp.kernels.separable.tables import Windows
 from rewarp.lang import Array, Value, Variable, pointer
 from rewarp.model.arithmetic import Pass
 
 PIXEL_ROWS = 4
-_AHEAD = 256  # the processor cannot follow as many streams as a long window has rows
+_RUN = 2048  # bytes of each row in the ring that a few outputs share while they are in the first-level cache
 
 
-def filter_height(step: Pass, units: int, columns: int, call: Call) -> None:
-    """Each target row from the rows in the ring."""
+def filter_height(step: Pass, units: int, columns: int, reads_source: bool, call: Call) -> None:
+    """Each target row from the rows in the ring, which points into the source if it `reads_source`."""
     job, windows = call.job, Windows(call.job.height)
     summer, ring, mask = Summer(step, windows), Array(call.tile.ring, pointer), job.tiling.ring_mask
-    if columns != RESULT_COLUMNS:
-        summer.ahead = lang.lift(_AHEAD)
     first, end = call.tile.firsts[columns] * job.channels, call.tile.ends[columns] * job.channels
-    for row in lang.loop(call.rows):
-        output = call.first_row + row
-        taps = Array(ring.at(windows.start(output) + windows.skip(output) & mask), pointer)
-        summer.run(summer.window(output, taps.__getitem__), call.targets[row], first, end, units)
+    run = end - first if reads_source else lang.lift(_RUN // step.source.size)
+    for left in lang.loop(first, end, run):
+        right = lang.minimum(left + run, end)
+        start = lang.clamp(right - units * unit_length(step), first, left)
+        for row in lang.loop(call.rows):
+            output = call.first_row + row
+            taps = Array(ring.at(windows.start(output) + windows.skip(output) & mask), pointer)
+            total = summer.window(output, taps.__getitem__)
+            if reads_source:
+                total = _prefetching(total, summer.source_type.size, job, output, taps[0])
+            summer.run(total, call.targets[row], start, right, units)
+
+
+def _prefetching(total: Total, vector_size: int, job: Any, output: Value, first_row: Value) -> Total:
+    """Also ask for the rows that the next output adds, since the processor cannot follow so many streams."""
+    windows, stride = Windows(job.height), job.source.row
+    moved = windows.source_start(lang.minimum(output + 1, job.height.outputs - 1)) - windows.source_start(output)
+    newest = first_row + (moved + windows.taps - 1 - windows.skip(output)) * stride
+
+    def prefetch_and_sum(places: list[Value]) -> list[Value]:
+        for back in lang.loop(lang.minimum(moved, windows.taps)):
+            for place in places[:: max(64 // vector_size, 1)]:
+                lang.prefetch(newest - back * stride + place)
+        return total(places)
+
+    return prefetch_and_sum
 
 
 def choose_rows(call: Call) -> None:

@@ -45,6 +45,7 @@ def drive(address: Value, operands: Value, task: Value, scratch: Value) -> None:
     work = scratch + 16 * (tiling.ring_mask + 1)
     state = work + tiling.work_size
     stages = _Stages(record, in_hand, work, state + tiling.state_size)
+    ahead = select(job.needs.reads_in_turn != 0, job.early_rows * job.source.row, 0)
     first_unit = task * tiling.units_per_task
     for unit in lang.loop(first_unit, lang.minimum(first_unit + tiling.units_per_task, tiling.units)):
         image, indices = unit, []
@@ -59,7 +60,7 @@ def drive(address: Value, operands: Value, task: Value, scratch: Value) -> None:
         for plane in lang.loop(first_plane, first_plane + job.inner_planes):
             start = source + (job.source.offset + image * job.source.batch + plane * job.source.channel)
             for place, field in enumerate(
-                [*columns, start, source + job.source_end, plane, depth, top, scratch, state]
+                [*columns, start, source + job.source_end, plane, depth, top, scratch, state, ahead]
             ):
                 lang.store(in_hand + 8 * place, field)
             bottom = lang.minimum(top + tiling.strip_height, job.height.outputs)

@@ -8,7 +8,7 @@ from rewarp.kernels.separable.tables import Windows
 from rewarp.lang import NOTHING, Fields, Value, Variable, int32, int64, uint8
 
 GROUP_ROWS = 4
-PICK_REACH = NOTHING
+PICK_REACH = 256
 """Bytes that the outputs sharing an offset may be spread over."""
 
 

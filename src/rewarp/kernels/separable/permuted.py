@@ -37,12 +37,13 @@ def span(channels: int, step: float, lanes: int, taps: int) -> int:
     """How many source elements hold `taps` taps of `lanes` consecutive outputs, at most `step` pixels apart."""
     widest = channels - 1
     for first in range(0, channels, math.gcd(lanes, channels)):
-        offsets = [math.ceil(at // channels * step) * channels + at % channels for at in range(first, first + lanes)]
-        widest = max(widest, max(offsets) - (first if step > 1 else 0))
+        # The furthest is the last element, or the last channel of the pixel before it.
+        pixel, channel = divmod(first + lanes - 1, channels)
+        before = math.ceil((pixel - 1) * step) * channels + channels - 1 if pixel else 0
+        widest = max(widest, max(math.ceil(pixel * step) * channels + channel, before) - (first if step > 1 else 0))
     return widest + (taps - 1) * channels + 1
 
 
-@functools.lru_cache(1024)
 def choose_fetch(window: int, channels: int, step: float, pairs: int) -> Fetch:
     """The cheapest fetch for outputs at most `step` pixels apart, serving up to `pairs`, 1 or 2."""
     for served in (2, 1) if pairs > 1 else (1,):
@@ -124,7 +125,7 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
     job, layout, group = call.job, Layout(targets.current().width, fetch, step.weights.limbs), group_rows(step)
     windows, width, window = Windows(job.width), layout.width, max(fetch.piece, SEGMENT)
     summer, pairs = PairSummer(step, windows), lang.lift(known_pairs) if known_pairs else windows.taps + 1 >> 1
-    unit_size = layout.weights + pairs * layout.pair_size
+    unit_size, ahead = layout.weights + pairs * layout.pair_size, call.tile.ahead
     left, right = (ends[RESULT_COLUMNS] * channels for ends in (call.tile.firsts, call.tile.ends))
 
     def read_unit(unit: Value) -> tuple[list[list[Value]], list[Value]]:
@@ -144,6 +145,7 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
         sums = []
         for source in sources:
             fetched = [_assemble(source, pieces, fetch.piece) for pieces in places]
+            lang.prefetch(source + places[0][0] + ahead)
             if fetch.is_shared:
                 taps = lang.permute(fetched[0], index, window)
             else:
@@ -156,6 +158,9 @@ def filter_permuted(step: Pass, fetch: Fetch, channels: int, known_pairs: int, c
     def sum_unit(unit: Value, sources: list[Value]) -> list[Value]:
         places, indices = read_unit(unit)
         sums: list[list[Variable]] = []
+        for source in sources:
+            for pieces in places:
+                lang.prefetch(source + pieces[0] + ahead)
 
         def accumulate(pair: Value, count: int) -> None:
             """`count` pairs from `pair` on, from one fetch."""

@@ -17,7 +17,7 @@ from rewarp import lang, targets
 from rewarp.kernels.separable.permuted import span
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, Resize, overlapping
 from rewarp.kernels.separable.tables import Windows
-from rewarp.lang import NOTHING, Fields, Value, Variable, float32, int32, int64, select, uint8, uint32
+from rewarp.lang import NOTHING, SEGMENT, Fields, Value, Variable, float32, int32, int64, select, uint8, uint32
 from rewarp.model import formats
 from rewarp.model.arithmetic import Pass, narrow
 
@@ -34,10 +34,9 @@ class FloatFetch(NamedTuple):
         return _OFFSETS_SIZE + (taps + (self.taps - 1)) // self.taps * (self.taps * (self.loads + 1) * width)
 
 
-@functools.lru_cache(1024)
 def choose_fetch(window: int, size: int, channels: int, step: float, taps: int) -> FloatFetch | None:
     """The cheapest fetch for elements of `size` bytes, if any reaches."""
-    for loads in (1, 2):
+    for loads in (1, 2, 3, 4) if window > SEGMENT else (1, 2):
         for served in (taps, 2, 1) if taps <= 4 else (3, 2, 1) if taps == 6 else (2, 1):
             if span(channels, step, window // 4, served) * size <= loads * window:
                 return FloatFetch(loads, served, served == taps)

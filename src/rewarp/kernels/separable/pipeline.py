@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.separable import across, driver, nearest, permuted, permuted_floats, streamed, tables, transposed
+from rewarp.kernels.separable import (
+    across,
+    driver,
+    nearest,
+    permuted,
+    permuted_floats,
+    permuted_quads,
+    streamed,
+    tables,
+    transposed,
+)
 from rewarp.kernels.separable.fetch import Source, fetch_rows
 from rewarp.kernels.separable.records import (
     RESULT_COLUMNS,
@@ -54,6 +64,12 @@ class Shape(NamedTuple):
     result_bits: int  # likewise
     has_long_windows: bool  # of rows, but few of them overlap
     dropped: int  # how many of the last channels the result lacks
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether the source's rows are already as the first pass reads them."""
+        is_packed = self.source_form == "packed" and self.source == self.arithmetic.staged
+        return is_packed and self.alpha in (None, "premultiplied")
 
     @property
     def source_elements(self) -> int:
@@ -102,6 +118,7 @@ def pipeline(key: tuple[Any, ...]) -> Pipeline:
     needs = Needs(
         least_elements=least,
         has_early_work=len(early) > 1 or bool(arithmetic.depth),
+        reads_in_turn=len(early) > 1 and shape.is_staged and not arithmetic.depth,
         has_state=shape.ending == "argmax",
         ring_columns=early[-1].columns,
         ring_size=early[-1].element_size,
@@ -127,7 +144,7 @@ def pipeline(key: tuple[Any, ...]) -> Pipeline:
         targets.kernel(driver.drive),
         constants,
         record,
-        (12 if along.strategy == "permuted floats" else 3) * bool(packer),
+        (20 if along.strategy == "permuted floats" else 3) * bool(packer),
         shape.requantises or any(border == "constant" for _, _, border in shape.rules),
     )
 
@@ -147,7 +164,8 @@ def _steps(shape: Shape) -> tuple[list[Step], list[Step], int, int]:
     size = (depth.target if depth else arithmetic.staged).size
 
     fetch, least = _fetch(shape, size, depth or (height if height_is_first and not along.move else None))
-    early, late = [fetch], [_across_rows(shape, height_is_first)]
+    reads_source = height_is_first and not (fetch.element_size or along.move)
+    early, late = [fetch], [_across_rows(shape, height_is_first, reads_source)]
     if along.move and along.strategy != "gather":
         early.append(_gather(along, size, WINDOW_COLUMNS))
     width, packer = _along_rows(shape, size)
@@ -162,7 +180,7 @@ def _fetch(shape: Shape, size: int, reader: Pass | None) -> tuple[Step, int]:
     units = units_for(reader, shape.source_elements) if reader else 0
     least = units * unit_length(reader) if reader else 0
     is_short, alpha = least > shape.source_elements, None if shape.alpha == "premultiplied" else shape.alpha
-    is_direct = shape.source_form == "packed" and shape.source == staged and not alpha and not is_short
+    is_direct = shape.is_staged and not is_short
     load = None if is_direct else Transfer(shape.source_form, shape.channels, shape.source, staged, alpha)
     borders = tuple(border or "edge" for _, _, border in shape.rules)
     function = stage(fetch_rows, Source(staged, load, borders, depth, units if depth else 0))
@@ -170,7 +188,7 @@ def _fetch(shape: Shape, size: int, reader: Pass | None) -> tuple[Step, int]:
     return Step("fetch", function, 0 if is_in_place else size, SOURCE_COLUMNS), 0 if is_short else least
 
 
-def _across_rows(shape: Shape, is_first: bool) -> Step:
+def _across_rows(shape: Shape, is_first: bool, reads_source: bool) -> Step:
     step, columns = shape.arithmetic.height, WINDOW_COLUMNS if is_first else RESULT_COLUMNS
     if not step:
         return Step("choose", stage(across.choose_rows), 0, columns)
@@ -180,9 +198,8 @@ def _across_rows(shape: Shape, is_first: bool) -> Step:
         function = stage(streamed.filter_streamed, step)
         return Step("streamed height", function, size, columns, streamed.GROUP_ROWS, LONG_RUN, streamed.WORK_SIZE)
     units = units_for(step, elements)
-    return Step(
-        "height", stage(across.filter_height, step, units, columns), size, columns, 1, units * unit_length(step)
-    )
+    function = stage(across.filter_height, step, units, columns, reads_source)
+    return Step("height", function, size, columns, 1, units * unit_length(step))
 
 
 def _store(shape: Shape, last: Step) -> list[Step]:
@@ -219,6 +236,10 @@ def _along_rows(shape: Shape, size: int) -> tuple[Step | None, int]:
         function = stage(permuted.filter_permuted, step, along.fetch, channels, along.unrolled)
         packs = packer(permuted.pack_units, along.fetch, step.weights.limbs, channels)
         return made(function, permuted.group_rows(step), width // 2), packs
+    if along.strategy == "permuted quads":
+        function = stage(permuted_quads.filter_permuted, step, along.fetch, channels, along.unrolled)
+        packs = packer(permuted_quads.pack_units, step.weights.limbs, channels)
+        return made(function, permuted_quads.GROUP_ROWS, width // 4), packs
     if along.strategy == "permuted floats":
         function = stage(permuted_floats.filter_permuted, step, along.fetch, channels)
         packs = packer(permuted_floats.pack_units, along.fetch, step.source.size, channels)

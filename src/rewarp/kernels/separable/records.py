@@ -56,6 +56,7 @@ class Needs(NamedTuple):
 
     least_elements: int  # that a tile must read from each source row; if not 0, nothing reads past them
     has_early_work: bool  # rows that two strips share are worked on twice
+    reads_in_turn: bool  # the stage along the rows reads each source row where it lies
     has_state: bool
     ring_columns: int  # the numbering of the columns in the ring's buffer
     ring_size: int  # and the size of its elements; 0 if the ring points into the source
@@ -143,6 +144,7 @@ class Tile(NamedTuple):
     """Pointers to the rows that windows cover, by number modulo the ring's length. They are there twice over, so that
     a window's are consecutive, and the one past the newest is safe to read through."""
     state: Address
+    ahead: int  # bytes from a row that the stage along the rows reads to the one that it should prefetch
 
 
 class Call(NamedTuple):

@@ -23,6 +23,7 @@ from rewarp.model.grid import Grid
 from rewarp.model.separable import Separable
 from rewarp.targets import Job
 
+_LONGEST_BLOCK = 128  # elements that a stage writes at once, on any target
 _write_record = lang.writer(Resize, before="packer")
 _SIZED_BYTES, _TILING = lang.offset_of(Resize, "packer"), lang.offset_of(Resize, "tiling")
 _ADDRESS, _TASKS_AND_SCRATCH = struct.Struct("q"), struct.Struct("2q")
@@ -51,9 +52,11 @@ class Schedule:
         size = 1 if is_opaque else (arithmetic.depth.target if arithmetic.depth else arithmetic.staged).size
         step = greatest_step(width)
         along = choose_along(width, step, arithmetic, channels, size, columns)
-        # Permutes come in units that a tile must not cut.
-        grain = 1 if step * channels * size > FAR else 64 if channels <= 8 else -(-LONG_RUN // channels)
-        result_run = (columns if columns < grain or grain * channels >= 64 else grain) * channels
+        # Permutes come in units of up to 64 bytes that a tile must not cut.
+        grain = -(-LONG_RUN // channels) if channels > 8 else 64 if channels > 1 else _LONGEST_BLOCK
+        if step * channels * size > FAR:
+            grain = 1
+        result_run = (columns if columns < grain or grain * channels >= _LONGEST_BLOCK else grain) * channels
         held = source.size[-1]
         source_run = (min(held, min(columns, grain) * width.taps) if along.move else held) * channels
         has_long_windows = height.taps >= LEAST_TAPS and height.step <= height.taps < 9 * height.step

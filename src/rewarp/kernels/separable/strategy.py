@@ -6,7 +6,7 @@ import functools
 import math
 from typing import Any, Literal, NamedTuple
 
-from rewarp.kernels.separable import nearest, permuted, permuted_floats
+from rewarp.kernels.separable import nearest, permuted, permuted_floats, permuted_quads
 from rewarp.kernels.separable.sums import unit_length
 from rewarp.lang import SEGMENT, float32
 from rewarp.model.arithmetic import BYTE, Arithmetic, Pass
@@ -22,10 +22,13 @@ _MANY_TAPS = 129  # and from this many on, the taps make no difference
 _PERMUTED_PAIRS = {1: 8, 2: 8, 3: 4, 4: 64}  # by the number of channels
 _PERMUTED_FLOAT_TAPS = 10
 _PIXEL_TAPS = 8
+_LEAST_QUAD_TAPS = 7  # fewer are as quick in pairs, whose sums have no limbs to join
 
 
 class Along(NamedTuple):
-    strategy: Literal["none", "pick", "gather", "permuted", "permuted floats", "pixels", "wide", "transposed"]
+    strategy: Literal[
+        "none", "pick", "gather", "permuted", "permuted quads", "permuted floats", "pixels", "wide", "transposed"
+    ]
     fetch: Any = None  # of a permuting strategy
     unrolled: int = 0  # taps or pairs if they are few, windows to pick from, or units at a time
     move: int = 0  # if not 0, windows are first gathered, this many bytes at a time
@@ -80,14 +83,21 @@ def _choose(
         pairs = (taps + 1) // 2
         if one_pass.source == BYTE and channels <= 4 and may_permute:
             fetch = permuted.choose_fetch(target.window, channels, step, min(pairs, 2))
+            is_long = taps >= _LEAST_QUAD_TAPS or (taps > 2 and fetch.piece < target.window)
+            quad_fetch = permuted_quads.choose_fetch(target.width, channels, step)
+            if target.has_quads and is_long and quad_fetch:
+                quads = (taps + 3) // 4
+                return Along("permuted quads", quad_fetch, quads if quads <= permuted_quads.MOST_UNROLLED else 0)
             if pairs <= (_PERMUTED_PAIRS[channels] if fetch.piece >= SEGMENT else 2):
                 return Along("permuted", fetch, pairs if pairs <= 2 else 0)
-    elif channels > 2:
-        if channels <= 8 and (taps <= _PIXEL_TAPS or channels > 4 or step > taps):
+    else:
+        # A segment holds no more than one pixel of several channels, so permuting within it would gain nothing.
+        fits = channels <= 2 or (channels <= 4 and target.window > SEGMENT)
+        if fits and one_pass.weights.type == float32 and may_permute and taps <= _PERMUTED_FLOAT_TAPS:
+            if float_fetch := permuted_floats.choose_fetch(target.window, one_pass.source.size, channels, step, taps):
+                return Along("permuted floats", float_fetch)
+        if 2 < channels <= 8 and (taps <= _PIXEL_TAPS or channels > 4 or step > taps):
             return Along("pixels", None, taps if taps <= 4 else 0)
-    elif one_pass.weights.type == float32 and may_permute and taps <= _PERMUTED_FLOAT_TAPS:
-        if float_fetch := permuted_floats.choose_fetch(target.window, one_pass.source.size, channels, step, taps):
-            return Along("permuted floats", float_fetch)
     if step > 2 * taps and taps < _MANY_TAPS:
         return Along("transposed", None, 0, *_moves(target.width, pixel_size * taps))
     return Along("transposed")

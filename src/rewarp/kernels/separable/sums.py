@@ -43,7 +43,6 @@ class Summer:
         if step.weights.is_doubled:
             fraction = windows.bits + (step.shift - (15 if step.rounding == "each" else 16))
             self._unscale = (1 << 15 - fraction).to(int16).repeat(self.source_type.lanes)
-        self.ahead: Value | None = None  # how many bytes past each load to prefetch
 
     def window(
         self, output: Value, tap_place: Callable[[Value], Value], *, whole: bool = False, known: int = 0
@@ -103,9 +102,6 @@ class Summer:
     def _load(self, tap_place: Value, places: list[Value]) -> list[Value]:
         type = self.source_type
         addresses = [place + tap_place if place.type == lang.pointer else tap_place + place for place in places]
-        if self.ahead is not None:
-            for address in addresses[:: max(64 // type.size, 1)]:
-                lang.prefetch(address + self.ahead)
         stored = [lang.load(address, type) for address in addresses]
         if not self._is_float:
             return stored
