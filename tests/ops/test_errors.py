@@ -1,5 +1,8 @@
 """Bad input raises an error that names the argument."""
 
+import inspect
+import re
+
 import numpy as np
 import pytest
 
@@ -145,3 +148,33 @@ def test_a_result_too_large_to_allocate(size):
         rw.resize(IMAGE, size)
     with pytest.raises((MemoryError, ValueError)):
         rw.warp(IMAGE, np.eye(3), size)
+
+
+GOOD_CALLS = {
+    rw.resize: {"x": IMAGE, "size": (4, 5)},
+    rw.resize_argmax: {"x": IMAGE, "size": (4, 5)},
+    rw.resize_threshold: {"x": IMAGE, "size": (4, 5), "level": 1},
+    rw.respace: {"x": IMAGE, "spacing": 1, "new_spacing": 2},
+    rw.remap: {"x": IMAGE, "coords": (MAP, MAP)},
+    rw.warp: {"x": IMAGE, "matrix": np.eye(3)},
+    rw.rotate: {"x": IMAGE, "degrees": 3},
+    rw.sample: {"x": IMAGE, "points": MAP[:, :2]},
+    rw.grid_sample: {"x": BATCH, "grid": np.zeros((2, 4, 5, 2), np.float32)},
+    rw.affine_grid: {"theta": np.zeros((1, 2, 3)), "size": (4, 5)},
+    rw.roi_align: {"x": BATCH, "boxes": np.zeros((1, 5)), "size": (2, 2)},
+}
+NONSENSE = [None, "text", b"by", object(), -1, 0, 1.5, 10**400, np.nan, 1j, True, (), [None, None], ("e", "f"), {}]
+NONSENSE += [{1, 2}, (10**400,) * 2, (-1, -1), ((1, 2), (3, 4)), np.zeros((2, 2), object), np.zeros((3, 3), "U2")]
+
+
+@pytest.mark.parametrize("function", GOOD_CALLS, ids=lambda function: function.__name__)
+def test_any_value_of_any_argument_is_taken_or_refused_by_name(function):
+    names, unnamed = inspect.signature(function).parameters.keys() - {"options"}, []
+    for name in sorted(names):
+        for value in NONSENSE:
+            try:
+                function(**GOOD_CALLS[function] | {name: value})
+            except (TypeError, ValueError) as error:
+                if not re.search(rf"\b{name}\b", str(error)):
+                    unnamed.append((name, value, error))
+    assert not unnamed

@@ -33,7 +33,7 @@ def element_of(dtype: Any) -> Element:
         return Element(dtype, 2)
     try:
         parsed = np.dtype(dtype)
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         raise TypeError(f"dtype {dtype!r} is not a type; use one such as 'uint8' or 'float32'") from None
     if parsed.hasobject or parsed.itemsize == 0:
         raise TypeError(f"dtype {parsed} has no fixed-size values; use a numeric type such as 'uint8' or 'float32'")

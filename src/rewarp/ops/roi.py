@@ -80,7 +80,7 @@ def check_boxes(x: Geometry, letters: object, boxes: Any, scale: float, samples:
     if wrong.any():
         raise ValueError(f"boxes names the image {images[wrong][0]:g}, but x has only whole ones below {source.batch}")
     longest, limit = abs(boxes[:, 3:] - boxes[:, 1:3]).max() * abs(scale), longest_box(source.size)
-    if samples == 0 and longest > limit:
+    if engine.freeze(samples) == 0 and longest > limit:
         raise ValueError(
             f"boxes has a side of {longest:g} pixels, but samples=0 allows {limit}; clip it or set samples"
         )
