@@ -6,6 +6,7 @@ python -m benchmarks.chunked peer
 
 import argparse
 import contextlib
+import logging
 import math
 import os
 import signal
@@ -35,6 +36,7 @@ def cluster(folder: Path) -> Iterator[distributed.Client]:
         memory_limit="1GB",
         host="127.0.0.1",
         dashboard_address=None,
+        silence_logs=logging.CRITICAL,  # a killed worker is reported at length
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},  # Dask always serves its health
         worker_dashboard_address=None,
         local_directory=str(folder),

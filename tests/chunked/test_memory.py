@@ -117,9 +117,11 @@ def test_on_a_cluster_that_loses_a_worker(tmp_path, rng):
         sockets = [socket for process in processes for socket in process.net_connections()]
         assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
         source = chunked.create_image(tmp_path / "source.zarr", 1024, 96)
-        chunked.rotate_and_shrink(source, tmp_path / "result.zarr", kills=True)
+        with dask.config.set({"array.chunk-size": "1MiB"}):  # as for an image beyond memory
+            chunked.rotate_and_shrink(source, tmp_path / "result.zarr", kills=True)
         pixels = source.compute()
         np.testing.assert_array_equal(da.from_zarr(tmp_path / "result.zarr"), chunked.edit(pixels))
+        np.testing.assert_array_equal(chunked.edit(source), chunked.edit(pixels))
 
         coords = rng.uniform(0, 300, (20, 20, 2))
         for x in (source, source.persist()):

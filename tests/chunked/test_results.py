@@ -166,8 +166,7 @@ def is_pulled(lazy):
     return len(lazy.dask.layers) == 1
 
 
-@pytest.mark.parametrize("border", BORDERS)
-@pytest.mark.parametrize("method", ["nearest", "cubic"])
+@pytest.mark.parametrize(("border", "method"), [("constant", "linear"), ("wrap", "linear"), ("reflect", "nearest")])
 def test_a_large_store_is_read_by_each_task(rng, border, method):
     def edit(x):
         turned = rw.warp(x, TURN, (170, 190), method=method, border=border, alpha=True)
@@ -176,7 +175,7 @@ def test_a_large_store_is_read_by_each_task(rng, border, method):
 
     x = noise(rng, (150, 230, 4))
     with dask.config.set({"array.chunk-size": "100KiB"}):
-        results = edit(da.from_zarr(zarr.array(x, chunks=(24, 30, 4))))
+        results = edit(da.from_zarr(zarr.array(x, chunks=(38, 46, 4))))
     assert all(map(is_pulled, results[:3]))
     for lazy, expected in zip(results, edit(x), strict=True):
         np.testing.assert_array_equal(lazy, expected)

@@ -14,7 +14,7 @@ import dask.array
 import numpy as np
 
 from rewarp import arrays
-from rewarp.chunked import readers, resizing, sampling
+from rewarp.chunked import resizing, sampling, tilings
 from rewarp.model.separable import Separable
 from rewarp.ops import antialiasing, engine
 
@@ -37,7 +37,7 @@ def run(planner: engine.Planner, options: tuple[Any, ...], out: Any, inputs: tup
         return sampling.sample(problem, recipe.layout, *inputs)
 
     size = sum(math.prod(one.shape) * one.element.size for one in (*geometries, recipe.result))
-    if size > readers.chunk_size():
+    if size > tilings.chunk_size():
         raise ValueError(
             f"this call works on whole arrays, and their {size:,} bytes exceed Dask's array.chunk-size; "
             "raise that, or use resize, warp or remap, the last two without antialias or 'area'"

@@ -1,4 +1,4 @@
-"""Dask's side: the size of chunks, and tasks that get their windows from the source's chunks."""
+"""Dask's side: the tasks of a result, and how they come by their windows."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array
@@ -15,66 +15,25 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from rewarp.chunked import readers
-from rewarp.chunked.readers import Reader, Stage, budget, chunk_lengths, chunk_size
+from rewarp.chunked.readers import Reader, Stage
+from rewarp.chunked.tilings import Tiling, budget, chunk_size, first_lengths
 from rewarp.chunked.windows import Box, Lengths, Window, assemble
-from rewarp.ops.layout import Layout
 
 _MOST_READS = 6  # of each stored pixel, if tasks read for themselves
-
-
-def first_lengths(source: Any, shape: Lengths) -> list[int]:
-    """Chunks like the source's for a result of this shape. An axis that is one chunk stays one."""
-    triples = zip(chunk_lengths(source), source.shape, shape, strict=True)
-    return [new if chunk == old else min(chunk, new) for chunk, old, new in triples]
-
-
-class Tiling(NamedTuple):
-    """What decides the lengths of a result's chunks."""
-
-    shape: Lengths
-    layout: Layout
-    splits_channels: bool
-    window: Callable[[Lengths], Lengths]  # about the shape that a chunk reads
-    cost: Callable[[Lengths], float]  # the bytes of the largest array that its task holds
-
-    @property
-    def whole_axis(self) -> int | None:
-        return None if self.splits_channels else self.layout.channel
-
-    def fitted(self, lengths: Sequence[int], room: int) -> Lengths:
-        """Halve a chunk along the axis that saves most, until it fits or that saves nothing more."""
-        best = tuple(self.shape[axis] if axis == self.whole_axis else length for axis, length in enumerate(lengths))
-        while self.cost(best) > room:
-            axes = [axis for axis, length in enumerate(best) if length > 1 and axis != self.whole_axis]
-            axes = [axis for axis in axes if axis != self.layout.channel or best[axis] > 4]
-            halves = [(*best[:axis], (best[axis] + 1) // 2, *best[axis + 1 :]) for axis in axes]
-            if not halves or min(map(self.cost, halves)) > 0.95 * self.cost(best):
-                break
-            best = min(halves, key=lambda half: (self.cost(half), max(half)))
-        return best
-
-    def reads(self, lengths: Lengths, source: Lengths, stored: Lengths) -> float:
-        """About how often each pixel of a source is read, in chunks of the `stored` lengths, if each task reads."""
-        touched = np.minimum(np.add(self.window(lengths), stored) - 1, source)
-        counts = np.ceil(np.divide(self.shape, lengths))
-        spatial = list(self.layout.spatial)
-        return float(np.prod((touched * counts / source)[spatial]))
 
 
 def pulled(label: str, token: Any, x: Any, tiling: Tiling, solve: Callable[..., Any], dtype: Any) -> Any:
     """The result as tasks that read `x` for themselves, or None where that does not pay. See `readers`."""
     if not (source := readers.repeatable(x)):
         return None
-    # Such a task holds no chunks beside its window, and a large window wastes less on the chunks at its rim.
-    room, lengths = 2 * budget(), first_lengths(x, tiling.shape)
-    larger = [min(4 * length, whole) for length, whole in zip(lengths, tiling.shape, strict=True)]
-    fitted = tiling.fitted(
-        tiling.layout.reshaped(tuple(lengths), tuple(larger[at] for at in tiling.layout.spatial)), room
-    )
+    stage, lengths = Stage(solve, source, dtype, tiling), first_lengths(x, tiling.shape)
+    for axis in tiling.layout.spatial:  # a larger window wastes less on the chunks at its rim
+        lengths[axis] = min(4 * lengths[axis], tiling.shape[axis])
+    fitted = stage.fitted(tuple(lengths))
     if tiling.reads(fitted, x.shape, source.lengths) > _MOST_READS * max(1, math.prod(tiling.shape) / x.size):
         return None
     graph = Graph(label, (token, "pulled"), x, tiling.shape, fitted)
-    graph.add_stage(Stage(solve, source, dtype, tiling.fitted(tiling.shape, room), tiling.whole_axis))
+    graph.add_stage(stage)
     return graph.array(dtype)
 
 

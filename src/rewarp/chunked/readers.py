@@ -17,22 +17,10 @@ import dask
 import dask.utils
 import numpy as np
 
+from rewarp.chunked.tilings import Tiling, budget, chunk_lengths, chunk_size
 from rewarp.chunked.windows import Lengths, Window, assemble
 
 _VIEWS = {"from-zarr", "array", "getitem", "transpose", "astype"}  # layers that cost little to repeat
-
-
-def chunk_size() -> int:
-    return int(dask.utils.parse_bytes(dask.config.get("array.chunk-size")))
-
-
-def budget() -> int:
-    """The bytes of a task's window, and of its result. It also holds the chunks that the window overlaps."""
-    return chunk_size() // 4
-
-
-def chunk_lengths(array: Any) -> Lengths:
-    return tuple(getattr(array, "chunksize", array.shape))
 
 
 class Reader:
@@ -52,20 +40,22 @@ class Reader:
 
 
 class Stage(Reader):
-    """Computes windows of a result, as `solve(spans, source)` for spans no longer than `longest`."""
+    """Computes windows of a result, in parts that are each `solve(spans, source)`."""
 
-    def __init__(
-        self, solve: Callable[..., Any], source: Reader, dtype: Any, longest: Lengths, whole_axis: int | None
-    ) -> None:
-        """Along `whole_axis`, a part cannot be computed without the rest."""
+    def __init__(self, solve: Callable[..., Any], source: Reader, dtype: Any, tiling: Tiling) -> None:
         self.dtype, self.lengths, self.budget = dtype, source.lengths, source.budget
         self.stored_bytes = source.stored_bytes
-        self._solve, self._source, self._longest, self._whole_axis = solve, source, longest, whole_axis
+        self._solve, self._source, self._tiling = solve, source, tiling
+
+    def fitted(self, lengths: Lengths) -> Lengths:
+        """A part holds no chunks beside its window, so it has more room than other tasks."""
+        return self._tiling.fitted(lengths, 2 * self.budget)
 
     def __call__(self, window: Window) -> Any:
-        edges = list(map(_even_edges, window.runs, self._longest))
-        if self._whole_axis is not None:
-            edges[self._whole_axis] = [0, self._longest[self._whole_axis]]
+        longest = self.fitted(window.shape)
+        edges = list(map(_even_edges, window.runs, longest))
+        if (axis := self._tiling.whole_axis) is not None:
+            edges[axis] = [0, longest[axis]]
         numbers, cuts, places = zip(*window.pieces(edges), strict=True)
         spans = (tuple(range(*ends[at : at + 2]) for ends, at in zip(edges, one, strict=True)) for one in numbers)
         pieces = (self.solve(part)[cut] for part, cut in zip(spans, cuts, strict=True))

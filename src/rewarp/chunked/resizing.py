@@ -12,7 +12,8 @@ import numpy as np
 
 from rewarp import arrays
 from rewarp.chunked import graphs, windows
-from rewarp.chunked.readers import Reader, budget
+from rewarp.chunked.readers import Reader
+from rewarp.chunked.tilings import Tiling, budget, first_lengths
 from rewarp.chunked.windows import Lengths, Runs, Window
 from rewarp.kernels.separable.survey import survey
 from rewarp.model import formats
@@ -131,12 +132,12 @@ def _in_chunks(problem: Separable, layout: Layout, x: Any) -> Any:
     def cost(lengths: Lengths) -> float:
         return max(math.prod(window_shape(lengths)) * held_size, math.prod(lengths) * dtype.itemsize)
 
-    tiling, token = graphs.Tiling(shape, layout, splits_channels, window_shape, cost), repr((problem, layout))
+    tiling, token = Tiling(shape, layout, splits_channels, window_shape, cost), repr((problem, layout))
     if not problem.finish.argmax:
         result = graphs.pulled("resize", token, x, tiling, functools.partial(_pull, problem, layout, starts), dtype)
         if result is not None:
             return result
-    graph = graphs.Graph("resize", token, x, shape, tiling.fitted(graphs.first_lengths(x, shape), budget()))
+    graph = graphs.Graph("resize", token, x, shape, tiling.fitted(first_lengths(x, shape), budget()))
     for number, spans in graph.blocks():
         graph.add(number, *_part(problem, layout, starts, spans))
     return graph.array(dtype, layout.channel if problem.finish.argmax else None)

@@ -18,7 +18,8 @@ import numpy as np
 from rewarp import arrays
 from rewarp.arrays import Element
 from rewarp.chunked import graphs, windows
-from rewarp.chunked.readers import Reader, budget
+from rewarp.chunked.readers import Reader
+from rewarp.chunked.tilings import Tiling, budget, first_lengths
 from rewarp.chunked.windows import Lengths, Runs, Window
 from rewarp.model.filters import Nearest, Spline
 from rewarp.model.grid import Grid
@@ -82,7 +83,7 @@ def sample(problem: Sampling, layout: Layout, x: Any, *positions: Any) -> Any:
         result = graphs.pulled(label, token, x, tiling, functools.partial(_pull, problem, layout, positions[0]), dtype)
         if result is not None:
             return result
-    lengths = tuple(graphs.first_lengths(x, tiling.shape))
+    lengths = tuple(first_lengths(x, tiling.shape))
     for one in filter(_is_lazy, positions):
         lengths = layout.reshaped(lengths, one.chunksize[1 : 1 + rank])
     lengths = tiling.fitted(lengths, budget())
@@ -132,7 +133,7 @@ def _slice(span: range) -> slice:
     return slice(span.start, span.stop)
 
 
-def _tiling(problem: Sampling, layout: Layout, x: Any, positions: Sequence[Any]) -> graphs.Tiling:
+def _tiling(problem: Sampling, layout: Layout, x: Any, positions: Sequence[Any]) -> Tiling:
     is_affine = problem.positions == Matrix(False)
     slopes = abs(positions[0][:, ::-1, -2::-1]).max(0) if is_affine else np.eye(problem.rank)
 
@@ -146,7 +147,7 @@ def _tiling(problem: Sampling, layout: Layout, x: Any, positions: Sequence[Any])
         return max(window, sorting, math.prod(lengths) * problem.result.element.size)
 
     shape, splits_channels = layout.reshaped(x.shape, problem.result.size), not problem.alpha and len(problem.fill) == 1
-    return graphs.Tiling(shape, layout, splits_channels, window_shape, cost)
+    return Tiling(shape, layout, splits_channels, window_shape, cost)
 
 
 def _corner_bounds(part: Part, matrices: Any) -> Bounds | None:
