@@ -20,12 +20,18 @@ fuzz: .venv/installed-test
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 # These two need qemu-user and an x86-64 host. `make test-arm` also needs apt, but not root.
+# make test-arm [ARGS="--seed 100 --seeds 200"] [TESTS=tests/ops/test_resize.py]
+TESTS ?= tests/lang/test_primitives.py
+ARM_PYTHON := qemu-aarch64 -L $(ARM) -E PYTHONPATH=src:$(ARM)/site $(ARM)/usr/bin/python3
+OLD_PYTHON := qemu-x86_64 -cpu Nehalem $(BIN)/python
+
 test-arm: .venv/installed-test $(ARM)/installed
-	$(BIN)/python -m tests.fuzz.emulate $(ARGS) neon qemu-aarch64 -L $(ARM) \
-		-E PYTHONPATH=src:$(ARM)/site $(ARM)/usr/bin/python3
+	$(BIN)/python -m tests.fuzz.emulate $(ARGS) neon $(ARM_PYTHON)
+	$(ARM_PYTHON) -m pytest -q $(TESTS)
 
 test-old-x86: .venv/installed-test
-	$(BIN)/python -m tests.fuzz.emulate $(ARGS) portable qemu-x86_64 -cpu Nehalem $(BIN)/python
+	$(BIN)/python -m tests.fuzz.emulate $(ARGS) portable $(OLD_PYTHON)
+	$(OLD_PYTHON) -m pytest -q $(TESTS)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import faulthandler
+import itertools
 import multiprocessing
 import signal
 import sys
@@ -13,8 +14,9 @@ import numpy as np
 
 from tests.fuzz import guards, seeds
 
-SEEDS_IN_PROCESS = 64  # compiled code is never freed
-SECONDS_FOR_PROBLEM = 120  # of CPU time, beyond which it counts as hanging
+SEEDS_IN_PROCESS = 32  # compiled code is never freed
+BATCH = 25  # problems between changes of setting, which empty the product's caches
+SECONDS_FOR_CASE = 120  # of CPU time, beyond which it counts as hanging
 
 
 class Progress(ctypes.Structure):
@@ -25,23 +27,29 @@ class Progress(ctypes.Structure):
 
 def run(options, stop, deadline, progress):
     while progress.seed < stop and time.monotonic() < deadline:
-        settings = seeds.settings(progress.seed)
-        for number, (call, judge) in enumerate(seeds.problems(progress.seed, options.problems)):
-            if options.problem not in (None, number):
-                continue
-            progress.problem = number
-            signal.setitimer(signal.ITIMER_PROF, SECONDS_FOR_PROBLEM)
-            try:
-                seeds.check(number, call, judge, settings, lambda place: setattr(progress, "setting", place))
-            except Exception:
-                report(progress, traceback.format_exc(-3).partition(" ACTUAL: ")[0], call)
-                break
-            progress.passed += 1
+        try:
+            _run_seed(options, progress)
+        except Exception:
+            report(progress, traceback.format_exc(-3).partition(" ACTUAL: ")[0])
         progress.seed += 1
 
 
-def report(progress, what, call):
+def _run_seed(options, progress):
+    def note(number, setting):
+        progress.problem, progress.setting = number, settings.index(setting)
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_FOR_CASE)
+
+    settings, numbered = seeds.settings(progress.seed), enumerate(seeds.problems(progress.seed, options.problems))
+    numbered = itertools.islice(numbered, options.problem, None)
+    while batch := list(itertools.islice(numbered, BATCH)):
+        turn = batch[0][0] // BATCH % len(settings)
+        seeds.check(batch, settings[turn:] + settings[:turn], note)
+        progress.passed += len(batch)
+
+
+def report(progress, what):
     progress.failed += 1
+    *_, (call, _) = seeds.problems(progress.seed, progress.problem + 1)
     setting = seeds.settings(progress.seed)[progress.setting]
     print(f"FAILED --seed {progress.seed} --problem {progress.problem}", call, setting, what, sep="\n", flush=True)
 
@@ -67,8 +75,7 @@ def main():
         child.start()
         child.join()
         if child.exitcode:
-            *_, (call, _) = seeds.problems(progress.seed, progress.problem + 1)
-            report(progress, f"the process ended with status {child.exitcode}", call)
+            report(progress, f"the process ended with status {child.exitcode}")
             progress.seed += 1
         passed = f"{progress.passed * len(seeds.settings(0))} cases of {progress.passed} problems passed"
         print(f"{passed}, {progress.failed} seeds failed; go on with --seed {progress.seed}", flush=True)

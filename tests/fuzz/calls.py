@@ -23,6 +23,9 @@ class Call(NamedTuple):
         result = function(*self.arguments, **self.options, out=out)
         return result[0] if self.function == "respace" else result
 
+    def make_plainly(self):
+        return self.make(None if self.out is None else self.out.copy())
+
     def make_by_plan(self, out=None):
         if self.function in ("preprocess", "respace"):
             return self.make(out)

@@ -100,6 +100,13 @@ class Pixels(NamedTuple):
             return np.broadcast_to(x.take([0], rng.integers(x.ndim)), x.shape)
         return x
 
+    def with_holes(self, rng, x):
+        """Now and then with NaN in it, which a tap of zero weight must not let through."""
+        method, types = self.options["method"], {self.dtype, self.options.get("dtype", self.dtype)}
+        if types & set(INTEGER_TYPES) or is_spline(method) or method == "label" or "alpha" in self.options:
+            return x
+        return np.where(rng.random(x.shape) < 0.02, np.array(np.nan, x.dtype), x) if rng.random() < 0.2 else x
+
     def fill(self, rng):
         return self.values(rng, (self.channels,), 0).tolist()
 
@@ -118,6 +125,8 @@ def assert_right(actual, oracle, x, options, reach=None, unjudged=False):
         assert_wins_vote(actual, LABELS, total_weight)
         return
     exact = oracle(x, **options)
+    if np.isnan(exact).any():  # a weight that is nearly zero may round to it
+        unjudged = unjudged | np.isnan(exact) & (abs(oracle(x != x, **options | {"fill": 0})) < 1e-4)
     exact = np.where(unjudged, actual.astype(float), exact) if np.any(unjudged) else exact
     if method == "nearest" and not options.keys() & {"dtype", "quant", "alpha"}:
         assert_agree(actual.astype(float), exact)

@@ -24,10 +24,8 @@ def sizes(random, rank, elements):
         source = spatial_size(random, rank, elements)
 
     def ratio():
-        return random.choice(
-            [1, 2, 3, 4, 0.5, 0.25, 1.5, random.randint(1, 40) / 4, random.uniform(0.2, 2.5), random.uniform(1, 9)]
-            + [math.exp(random.uniform(2, 7))]
-        )
+        irregular = random.uniform(0.2, 2.5), random.uniform(1, 9), math.exp(random.uniform(2, 7))
+        return random.choice([1, 2, 3, 4, 0.5, 0.25, 1.5, random.randint(1, 40) / 4, *irregular])
 
     form = random.random()
     if form < 0.25:
@@ -65,7 +63,8 @@ def _problems(random, rng, needs="", methods=(*METHODS, "area", "area", "area", 
         options |= {"align": random.choice(["centers", "centers", "corners", "origin"])}
         options |= {"fill": pixels.fill(rng)} if "constant" in str(border) else {}
         options |= {"box": box(random, source)} if has_box else {}
-        yield pixels.image(rng, source, batch), size, options
+        x = pixels.image(rng, source, batch)
+        yield x if antialias or "area" in str(method) else pixels.with_holes(rng, x), size, options
 
 
 def _judge(x, size, options, actual):
@@ -87,7 +86,7 @@ def reductions(random, rng):
     is_argmax = random.random() < 0.6
     for x, size, options in _problems(random, rng, "C" * is_argmax, (*METHODS, "area")):
         options.pop("alpha", None)
-        level = random.choice([0, 20.5, -3, float(x.flat[0])])
+        level = random.choice([0, 20.5, -3, float(np.nan_to_num(float(x.flat[0])))])
 
         def judge(actual, x=x, size=size, options=options, level=level):
             scores = rw.resize(x, size, **options)
@@ -173,8 +172,9 @@ def preprocess(random, rng):
         others = [spatial_size(random, 2, 4000) for _ in range(random.choice([0, 0, 1, 3]))]
         images, frame = [noise(rng, (*shape, channels)) for shape in (source, *others)], spatial_size(random, 2, 4000)
         framing = random.choice([{"letterbox": frame}, {"resize": size, "crop": frame}, {"resize": size}])
+        frame = size if framing.keys() == {"resize"} else frame
 
-        def judge(actual, images=images, frame=size if framing.keys() == {"resize"} else frame, framing=framing):
+        def judge(actual, images=images, frame=frame, framing=framing):
             batch = (np.stack([framed(image, frame, framing.get("resize")) for image in images]) / 255 - mean) / std
             assert_accurate(actual, reference.images.from_full(batch, common["out_layout"]), 1 / std)
 

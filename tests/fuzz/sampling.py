@@ -33,7 +33,9 @@ def _problems(random, rng, rank, needs="", may_antialias=True):
         out = None
         if common["border"] == "transparent":
             out = pixels.image(rng, size, batch).astype(common.get("dtype", pixels.dtype))
-        yield pixels.image(rng, source, batch), source, size, batch, common | {"fill": pixels.fill(rng)}, out
+        x = pixels.image(rng, source, batch)
+        x = x if "antialias" in common else pixels.with_holes(rng, x)
+        yield x, source, size, batch, common | {"fill": pixels.fill(rng)}, out
 
 
 def _matrix(random, rng, source, size, perspective):

@@ -1,4 +1,4 @@
-"""From a seed to its problems, and the check of one."""
+"""From a seed to its problems, and their check."""
 
 import itertools
 from random import Random
@@ -29,14 +29,16 @@ def settings(seed):
     return [Setting.draw(Random(f"{seed} {target.name}"), target.name) for target in targets.runnable()]
 
 
-def check(number, call, judge, settings, note=lambda place: None):
-    """Make the call in every setting. They take turns in being judged, and the others must give the same bits."""
-    first = None
-    for turn in range(len(settings)):
-        note(place := (number + turn) % len(settings))
-        guards.settings.vary(number // len(settings) + turn)
-        result = settings[place].make(call, first)
-        if first is None:
-            judge(first := result)
-        else:
-            assert_agree(result, first)
+def check(problems, settings, note):
+    """Make numbered problems in every setting. The first result is judged, and the others must have its bits."""
+    results = {}
+    for turn, setting in enumerate(settings):
+        with setting.applied():
+            for number, (call, judge) in problems:
+                note(number, setting)
+                guards.settings.vary(number + turn)
+                result = setting.make(call, results.get(number))
+                if number in results:
+                    assert_agree(result, results[number])
+                else:
+                    judge(results.setdefault(number, result))

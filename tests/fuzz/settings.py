@@ -1,5 +1,6 @@
 """All that must make no difference to a result, and how to make a call under it on guarded memory."""
 
+import contextlib
 from typing import NamedTuple
 from unittest import mock
 
@@ -26,19 +27,18 @@ class Setting(NamedTuple):
         threads, is_planned = random.choice([1, 1, 1, 1, 2, 3, 8]), random.random() < 0.05
         return cls(target, threads, Storage.draw(random), Storage.draw(random), out, is_planned)
 
+    @contextlib.contextmanager
+    def applied(self):
+        rw.set_threads(self.threads)
+        # So that small calls are shared out and sliced as large ones are.
+        limits = mock.patch.multiple(targets.jobs, THREAD_WORK=1000, SLICE_WORK=10_000)
+        with targets.use(_TARGETS[self.target]), limits if self.threads > 1 else contextlib.nullcontext():
+            yield
+
     def make(self, call, like=None):
         """`like` has the result's shape and type, for a setting that passes `out`."""
         source, *others = call.arguments
         call = call._replace(arguments=(_stored(source, self.source), *_stored(others, self.positions)))
-        rw.set_threads(self.threads)
-        with targets.use(_TARGETS[self.target]):
-            if self.threads == 1:
-                return self._into_out(call, like)
-            # So that small calls are shared out and sliced as large ones are.
-            with mock.patch.multiple(targets.jobs, THREAD_WORK=1000, SLICE_WORK=10_000):
-                return self._into_out(call, like)
-
-    def _into_out(self, call, like):
         make = call.make_by_plan if self.is_planned else call.make
         if call.out is None and (self.out is None or like is None):
             return make()
