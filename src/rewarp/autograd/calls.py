@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewarp.arrays import Geometry, Signature, element_of
-from rewarp.autograd.launching import Device
+from rewarp.autograd.launching import Device, run
 from rewarp.autograd.operation import Gradients, Operation, Tensor
 from rewarp.autograd.positions import products
 from rewarp.autograd.resizing import Resize
 from rewarp.autograd.sampling import Sample
-from rewarp.autograd.tensors import Arrangement
+from rewarp.autograd.tensors import UNCHANGED, Arrangement
 from rewarp.model.filters import Label
 from rewarp.model.positions import Boxes, Maps
 from rewarp.model.sampling import Sampling
@@ -39,7 +39,7 @@ class Call(Operation):
             self.check(*inputs)
         if self.has_out:
             return engine.run(self.planner, self.options, inputs[-1].clone(), *inputs[:-1])
-        return engine.run(self.planner, self.options, None, *inputs)
+        return run(self.planner, self.options, inputs)
 
     def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
         """The result's shape, from lengths that may be symbols. `size` is the spatial one, if the options give it."""
@@ -87,10 +87,10 @@ class _Resampled(Call):
         self._result = Arrangement.of(self.result, problem.result)
         self._views = [arrangement.views() for arrangement in self._arrangements]
         if self._positions and not self._has_maps:
-            shape = self.inputs[1].shape
-            rule_shape = shape if isinstance(self._positions, Boxes) else (-1, *shape[-2:])
-            self._views.append((lambda array: array.reshape(rule_shape), lambda array: array.reshape(shape)))
-        self._view_result, self._restore_result = self._result.views()
+            is_one = len(self.inputs[1].shape) == 2 and not isinstance(self._positions, Boxes)
+            self._views.append((lambda matrix: matrix.unsqueeze(0), lambda batch: batch[0]) if is_one else UNCHANGED)
+        self._view_result, self._restore_result = views = self._result.views()
+        self._is_as_given = not self.has_out and {views, *self._views} == {UNCHANGED}
         self.keeps_inputs = self._rule.keeps_inputs
         filters = [axis.filter for axis in problem.axes] if isinstance(problem, Separable) else [problem.filter]
         self._has_labels = Label in map(type, filters)
@@ -110,6 +110,8 @@ class _Resampled(Call):
         count = len(self._views)
         if self._has_labels:
             raise ValueError("method is 'label', which has no gradient; detach its inputs, or use 'nearest'")
+        if self._is_as_given:
+            return self._rule.pull(needs, gradient, *inputs)
         viewed = [view(tensor) for (view, _), tensor in zip(self._views, inputs, strict=False)]
         gradient = self._view_result(gradient)
         pulled = self._rule.pull(needs[:count], gradient, *viewed) if any(needs[:count]) else [None] * count
@@ -136,18 +138,14 @@ def _dense(signature: Signature) -> Geometry:
     _, shape, strides, dtype = signature
     element, steps = element_of(dtype), [0] * len(shape)
     step = element.size
-    for axis in sorted(range(len(shape))[::-1], key=strides.__getitem__):
+    for axis in sorted(range(len(shape)), key=lambda axis: (strides[axis], -axis)):
         steps[axis], step = step, step * max(shape[axis], 1)
     return Geometry(tuple(shape), tuple(steps), element, "torch")
 
 
 @functools.lru_cache(256)
-def call_of(planner: Planner, options: Any, has_out: bool, signatures: tuple[Signature, ...]) -> Call:
-    inputs = list(map(_dense, signatures))
+def call_of(options: Any, epoch: int, planner: Planner, has_out: bool, *signatures: Signature) -> Call:
+    options, inputs = engine.freeze(options), list(map(_dense, signatures))
     recipe, device = devices.planned(None, planner, options, *inputs, *[None] * (not has_out))
     kind = _Empty if 0 in recipe.result.shape else _Resampled if recipe.problem else _Grid
-    return kind(planner, options, has_out, inputs, recipe, device.kind if device else None)
-
-
-def signatures_of(tensors: Sequence[Tensor]) -> tuple[Signature, ...]:
-    return tuple([("torch", tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])
+    return kind(planner, options, has_out, inputs, recipe, device)

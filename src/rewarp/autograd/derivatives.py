@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 
@@ -47,8 +47,9 @@ class Derivative:
 
     def pull(self, needs: Sequence[bool], gradient: Tensor, x: Tensor, *others: Tensor) -> list[Tensor | None]:
         """From the gradient of the samples, one for the source and each of the others."""
-        results = list(_Pull(self, needs[0], any(needs[1:]))(gradient, x, *others)) if any(needs) else []
-        results = [None] * (not needs[0]) + results
+        moves = any(needs[1:])
+        results = [] if needs[0] else [None]
+        results += _Pull(self, needs[0], moves)(gradient, x, *others) if needs[0] or moves else ()
         return results + [None] * (len(needs) - len(results))
 
     def split(self, others: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -62,10 +63,20 @@ class Derivative:
             linked = replace(self, problem=self.problem._replace(picks_images=True))
             return linked.launch(target, gradient, x, *others, torch.stack([items * 0, items], 1), out=out)
         largest = [gradient.abs().nan_to_num(0, 0).amax().double().view(1)] if target == "exact source" else []
-        return launch(_Request(self, target), self.device, gradient, x, *others, *largest, out=out)
+        return launch(self._requests[target], self.device, gradient, x, *others, *largest, out=out)
+
+    @functools.cached_property
+    def _requests(self) -> dict[_Target, _Request]:
+        return _requests_of(self)
 
 
-@dataclass(frozen=True)
+@functools.lru_cache(256)
+def _requests_of(derivative: Derivative) -> dict[_Target, _Request]:
+    """A problem takes long to hash, so equal ones share keys that are told apart by identity."""
+    return {target: _Request(derivative, target) for target in get_args(_Target)}
+
+
+@dataclass(frozen=True, eq=False)
 class _Request:
     derivative: Derivative
     target: _Target
@@ -116,7 +127,7 @@ class _Pull(Operation):
 
     def run(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         derivative, (gradient, x, *others) = self._derivative, inputs
-        is_planar = x.shape[1] == 1 or x.stride(1) > x.stride(-1)
+        is_planar = x.is_contiguous() or x.shape[1] == 1 or x.stride(1) > x.stride(-1)
         gradient, positions = arranged(gradient, is_planar), derivative.split(others)[0]
         results = [self._scattered(is_planar, gradient, x, *others)] if self._for_source else []
         if self._for_positions:

@@ -9,40 +9,53 @@ import torch
 from rewarp import arrays
 from rewarp.arrays.tracing import is_captured
 from rewarp.autograd import library
-from rewarp.autograd.calls import call_of, signatures_of
-from rewarp.autograd.operation import Tensor
+from rewarp.autograd.calls import call_of
+from rewarp.autograd.launching import signatures_of
+from rewarp.autograd.operation import Tensor, stored
 from rewarp.ops.engine import Planner, freeze
+from rewarp.targets import settings
 
 
 def run(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Tensor:
-    name = f"{planner.__module__}:{planner.__name__}"
+    name, x = f"{planner.__module__}:{planner.__name__}", inputs[0]
     if name not in library.PLANNERS:
         raise TypeError(
             "a tensor needs a gradient or is being traced, which only the resizing and sampling functions of rewarp "
             "and rewarp.compat.torch can follow; pass tensor.detach(), outside the traced code"
         )
-    for argument, array in (("x", inputs[0]), ("out", inputs[0] if out is None else out)):
-        if not isinstance(array, torch.Tensor):
-            raise TypeError(
-                f"{argument} is a {type(array).__name__}, but another argument is a tensor that needs a gradient or is "
-                f"being traced; make {argument} a tensor too"
-            )
-    device = inputs[0].device
-    tensors = [array if isinstance(array, torch.Tensor) else _as_tensor(array) for array in inputs]
-    tensors = [tensor if tensor.device == device else tensor.to(device) for tensor in tensors]
-    tensors += [] if out is None else [out.clone()]
-    for tensor in tensors:
-        if tensor.layout != torch.strided or tensor.is_nested:
-            raise TypeError(f"a tensor of layout {tensor.layout}, or a nested one, is not supported; pass a dense one")
+    if not isinstance(x, torch.Tensor) or not (out is None or isinstance(out, torch.Tensor)):
+        argument, array = ("out", out) if isinstance(x, torch.Tensor) else ("x", x)
+        raise TypeError(
+            f"{argument} is a {type(array).__name__}, but another argument is a tensor that needs a gradient or is "
+            f"being traced; make {argument} a tensor too"
+        )
+    tensors = [_beside(x, array) for array in (inputs if out is None else (*inputs, out.clone()))]
     if any(map(is_captured, tensors)):
         result = library.resample(name, *library.encoded(options), out is not None, tensors)
     else:
-        result = call_of(planner, freeze(options), out is not None, signatures_of(tensors))(*tensors)
+        tensors = list(map(stored, tensors))
+        key = settings.epoch, planner, out is not None, *signatures_of(tensors)
+        try:
+            call = call_of(options, *key)
+        except TypeError:  # lists or arrays among the options, or else a mistake that the planner finds again
+            call = None
+        result = (call or call_of(freeze(options), *key))(*tensors)
     return result if out is None else out.copy_(result)
+
+
+def _beside(x: Tensor, array: Any) -> Tensor:
+    """The array as a tensor on the device of `x`."""
+    tensor = array if isinstance(array, torch.Tensor) else _as_tensor(array)
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"a tensor of layout {tensor.layout}, or a nested one, is not supported; pass a dense one")
+    return tensor if tensor.is_cpu and x.is_cpu else tensor.to(x.device)
 
 
 def _as_tensor(array: Any) -> Tensor:
     if torch.compiler.is_dynamo_compiling():
         return torch.as_tensor(array, dtype=None if hasattr(array, "dtype") else torch.float64, device="cpu")
+    if arrays.KINDS[type(array)] is arrays.DASK or arrays.is_on_device(array) or type(array) is arrays.Spec:
+        raise TypeError(f"a {type(array).__name__} cannot go with a tensor that needs a gradient; pass a tensor")
+    arrays.inspect(array, "coords, grid or points")
     values = arrays.KINDS[type(array)].open(array)[0]
     return torch.from_numpy(values.astype(values.dtype.newbyteorder("="), order="C"))

@@ -3,24 +3,49 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from rewarp.arrays import Geometry
+from rewarp.arrays import Geometry, Signature
 from rewarp.autograd.operation import Tensor
-from rewarp.ops import arguments, devices, engine
-from rewarp.ops.engine import Recipe
+from rewarp.ops import devices, engine
+from rewarp.ops.engine import Planner, Recipe
+from rewarp.targets import settings
 
-Device: TypeAlias = str | None
-"""What `device=` asked for. With None, kernels run where the tensors are."""
+if TYPE_CHECKING:
+    from rewarp.targets import gpu
+
+Device: TypeAlias = "gpu.Device | None"
+"""What tensors in the host's memory are sent to, as `device=` asks."""
+
+
+def signatures_of(tensors: Sequence[Tensor]) -> list[Signature]:
+    return [("torch", tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]
+
+
+def run(planner: Planner, options: tuple[Any, ...], tensors: Sequence[Tensor]) -> Tensor:
+    """`engine.run`, without looking again at tensors that are known to be plain and on one device."""
+    if not tensors[0].is_cpu:
+        return engine.run(planner, options, None, *tensors)
+    ready = engine.ready((planner, settings.epoch, options, *signatures_of(tensors), True))
+    try:
+        result = ready.allocate()
+    except RuntimeError as error:  # how PyTorch reports it
+        raise MemoryError(f"a result of shape {ready.recipe.result.shape} is too large to allocate") from error
+    ready.launch(ready.code, result.data_ptr(), *[tensor.data_ptr() for tensor in tensors])
+    return result
 
 
 def launch(request: Any, device: Device, *tensors: Tensor, out: Tensor = None) -> Tensor:
     """The request is a key, whose `plan` takes the geometries of these plain tensors and returns a recipe."""
+    if out is None:
+        return run(_plan, (request, device), tensors)
     return engine.run(_plan, (request, device), out, *tensors)
 
 
 def _plan(options: tuple[Any, Device], *geometries: Geometry | None) -> Recipe:
-    arguments.check_device(options[1])
+    if devices.planning.is_free:
+        devices.planning.device = options[1]
     return options[0].plan(*geometries[:-1])  # type: ignore[no-any-return]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import torch
+from torch.autograd import forward_ad
 
 from rewarp.arrays.tracing import is_differentiated
 
@@ -29,14 +30,17 @@ class Operation:
     def __call__(self, *inputs: Tensor) -> Any:
         if torch._C._are_functorch_transforms_active():
             return _TransformedNode.apply(self, *inputs)
-        inputs = tuple(map(_stored, inputs))
-        return _Node.apply(self, *inputs) if any(map(is_differentiated, inputs)) else self.run(*inputs)
+        if (torch.is_grad_enabled() or forward_ad._current_level >= 0) and any(map(is_differentiated, inputs)):
+            return _apply(self, *inputs)
+        return self.run(*inputs)
 
 
-def _stored(tensor: Tensor) -> Tensor:
-    """PyTorch hands on zeros and negations that are not in memory, and the wrappers of transforms that have ended."""
+def stored(tensor: Tensor) -> Tensor:
+    """PyTorch hands on sparse gradients, zeros and negations that are not in memory, and wrappers of ended transforms."""
     tensor = torch._C._functorch.unwrap_if_dead(tensor)
-    return tensor.clone() if tensor._is_zerotensor() or tensor.is_neg() else tensor
+    if tensor.is_sparse:
+        return tensor.to_dense()
+    return tensor.clone() if tensor._is_zerotensor() or tensor.is_neg() or tensor.is_conj() else tensor
 
 
 class LinearMap(Operation):
@@ -58,27 +62,27 @@ class LinearMap(Operation):
         return [self.transposed(gradient)]
 
 
-def _remember(context: Any, operation: Operation, inputs: Sequence[Tensor], result: Any) -> None:
+def _remember(context: Any, operation: Operation, inputs: tuple[Tensor, ...], result: Any) -> None:
     context.operation, context.is_tuple = operation, type(result) is tuple
-    context.inputs = [tensor.dtype for tensor in inputs]
-    context.results = [
-        (tensor.shape, tensor.dtype, tensor.device) for tensor in (result if context.is_tuple else (result,))
-    ]
     if operation.keeps_inputs:
         context.save_for_backward(*inputs)
-        context.save_for_forward(*inputs)
+    if forward_ad._current_level >= 0:
+        context.inputs = [tensor.dtype for tensor in inputs]
+        context.results = [(one.shape, one.dtype, one.device) for one in (result if context.is_tuple else (result,))]
+        context.save_for_forward(*inputs * operation.keeps_inputs)
 
 
 def _backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-    gradient = gradients if context.is_tuple else gradients[0]
-    return None, *context.operation.pull(context.needs_input_grad[1:], gradient, *context.saved_tensors)
+    gradient = tuple(map(stored, gradients)) if context.is_tuple else stored(gradients[0])
+    inputs = map(torch._C._functorch.unwrap_if_dead, context.saved_tensors)
+    return None, *context.operation.pull(context.needs_input_grad[1:], gradient, *inputs)
 
 
 def _jvp(context: Any, _: None, *tangents: Tensor | None) -> Any:
     """`pull` is linear in the gradient, so its own gradient is the derivative in forward mode."""
     needs = [tangent is not None and dtype.is_floating_point for tangent, dtype in zip(tangents, context.inputs)]  # noqa: B905
     zeros = [torch.zeros(shape, dtype=dtype, device=device) for shape, dtype, device in context.results]
-    inputs = [torch.autograd.forward_ad.unpack_dual(tensor).primal for tensor in context.saved_tensors]
+    inputs = [forward_ad.unpack_dual(tensor).primal for tensor in context.saved_tensors]
     places = [place for place, zero in enumerate(zeros) if zero.is_floating_point()]
     pulled: list[int] = []
 
@@ -108,12 +112,15 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
     backward, jvp = staticmethod(_backward), staticmethod(_jvp)
 
 
+_apply = super(torch.autograd.Function, _Node).apply  # without looking for transforms again
+
+
 class _TransformedNode(torch.autograd.Function):  # type: ignore[misc]
     """The form that `torch.func` needs."""
 
     @staticmethod
     def forward(operation: Operation, *inputs: Tensor) -> Any:
-        return operation.run(*map(_stored, inputs))
+        return operation.run(*map(stored, inputs))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], result: Any) -> None:

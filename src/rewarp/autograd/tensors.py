@@ -42,7 +42,7 @@ class Arrangement(NamedTuple):
         shape, lengths = self.shape, tuple(self.lengths[role] for role in order)
         inverse = [order.index(role) for role in range(len(order))]
         if order == sorted(order) and lengths == shape:
-            return _same, _same
+            return UNCHANGED
         return lambda one: one.reshape(lengths).permute(inverse), lambda one: one.permute(order).reshape(shape)
 
     def length(self, role: int, tensor: Tensor) -> Any:
@@ -52,6 +52,9 @@ class Arrangement(NamedTuple):
 
 def _same(tensor: Tensor) -> Tensor:
     return tensor
+
+
+UNCHANGED = _same, _same
 
 
 def layout_for(rank: int) -> Layout:

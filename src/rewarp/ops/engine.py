@@ -118,9 +118,9 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> A
 
 def autograd() -> Any:
     """The package for calls that PyTorch is recording, which imports PyTorch."""
-    from rewarp import autograd
+    import rewarp.autograd
 
-    return autograd
+    return rewarp.autograd
 
 
 def _run_on_device(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Any:
@@ -177,6 +177,11 @@ class _Unusable:
 
 
 _PLAIN = frozenset({type(None), bool, int, float, str})
+
+
+def ready(key: tuple[Any, ...]) -> _Ready:
+    """For a caller that has opened its arrays itself, and makes the key as `run` does."""
+    return _cache.get(key) or _prepare(key)
 
 
 def _prepare(key: tuple[Any, ...]) -> _Ready:

@@ -70,6 +70,10 @@ def _add_tile(
     is_turned = scatterer.is_planar and scatterer.channels > 1
     for row in loop(tile.rows):
         line, live = gradient + row * job.gradient.y, staging.live[row]
+        if scatterer.is_planar:
+            for start in loop(0, tile.width * step, 64):
+                for channel in range(scatterer.channels):
+                    lang.prefetch(line + tile.rows * job.gradient.y + start + channel * job.gradient.channel)
         if is_turned:
             for column in loop(0, select(live != 0, tile.width, 0), lane_count()):
                 _turn_in(scatterer, job, line + column * step, tile.width - column, pixels + column * pixel.size)
@@ -78,6 +82,8 @@ def _add_tile(
                 if is_turned:
                     value = lang.load(pixels + column * pixel.size, pixel)
                 else:
+                    if not scatterer.is_planar:
+                        lang.prefetch(line + column * step + tile.rows * job.gradient.y)
                     value = stages.read(line + column * step, scatterer.gradient, pixel.scalar, scatterer.channels)
                     value = lang.shuffle(value, (0, 1, 2, 2)) if scatterer.channels == 3 else value
                 _spread(scatterer, staging, row * tile.pitch + column, value, sums)

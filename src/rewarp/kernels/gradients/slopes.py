@@ -102,7 +102,10 @@ def _write(
                 picks = [axis * lanes + lane for lane in range(lanes) for axis in range(count)]
                 values, left = [lang.shuffle(lang.concatenate(values), picks)], left * count
             for axis, value in enumerate(values):
-                stages.write_first(line + column * step + axis * plane_step, value, left)
+                address = line + column * step + axis * plane_step
+                for start in range(0, value.type.size, 64):
+                    lang.prefetch(address + tile.rows * job.target.y + start, write=True)
+                stages.write_first(address, value, left)
 
 
 def _add_moments(moments: Moments, matrix: list[list[Value]], tile: Tile, totals: list[Array]) -> None:
@@ -150,9 +153,12 @@ def _sum_tile(
                 with when(live >> column.to(lang.uint64) & (1 << lanes) - 1 != 0):
                     index = row * pitch + column
                     if in_groups:
-                        taps = _across_pixels(
-                            reader, staging, index, source + channel * step, step, count, planes, fill
+                        ahead = _ahead(reader, staging, column, (rows - 1) * pitch + column)
+                        ahead = select(
+                            channel + GROUP < first + channels, GROUP * step, ahead - (channel - first) * step
                         )
+                        group = _Group(source + channel * step, step, count, ahead)
+                        taps = _across_pixels(reader, staging, index, group, planes, fill)
                     else:
                         pixels = gradient + row * job.gradient.y + column * job.gradient.x
                         taps = _across_channels(reader, job, staging, index, source, pixels, width - column, fill)
@@ -169,6 +175,7 @@ def _stage_gradient(
         for row in loop(rows):
             line = gradient + channel * job.gradient.channel + row * job.gradient.y
             for column in loop(0, width, lane_count()):
+                lang.prefetch(line + column * step + rows * job.gradient.y)
                 values = stages.read_pixels(line + column * step, step, width - column, reader.gradient, reader.working)
                 lang.store(plane.at(row * pitch + column), values)
 
@@ -205,9 +212,22 @@ def _lines(reader: Reader) -> Iterator[list[Value]]:
             yield [y] if z is None else [y, z]
 
 
-def _across_pixels(
-    reader: Reader, staging: Staging, index: Value, source: Value, step: Value, count: Value, planes: Value, fill: Array
-) -> _Taps:
+class _Group(NamedTuple):
+    """Some planes of the source."""
+
+    address: Value
+    step: Value
+    planes: Value
+    ahead: Value  # from a tap to one that will be needed soon
+
+
+def _ahead(reader: Reader, staging: Staging, top: Value, bottom: Value) -> Value:
+    """A guess at how far the taps of the tile below lie from this one's, given two pixels of a column."""
+    moves = [staging.offsets(axis, 0)[bottom] - staging.offsets(axis, 0)[top] for axis in range(reader.rank)]
+    return 2 * sum(moves[1:], moves[0]).to(int64)
+
+
+def _across_pixels(reader: Reader, staging: Staging, index: Value, group: _Group, planes: Value, fill: Array) -> _Taps:
     lanes, stored, working = lane_count(), formats.storage(reader.source), reader.working
     run = reader.taps if reader.lanes == "runs" else 1
     # A run is loaded as one number, where there is one so wide. Transposing each segment then sorts the taps.
@@ -221,8 +241,10 @@ def _across_pixels(
 
     def read(offsets: Value) -> list[Value]:
         places = [offsets[lane].to(int64) for lane in range(lanes)]
-        sums, plane = [Variable(0, working.vector(lanes)) for _ in orders], Variable(source)
-        for channel in loop(count):
+        sums, plane = [Variable(0, working.vector(lanes)) for _ in orders], Variable(group.address)
+        for channel in loop(group.planes):
+            for place in places[:: max(lanes // 2, 8)]:
+                lang.prefetch(plane.value + group.ahead + place)
             gradient = lang.constant(working.vector(lanes), 1)
             if reader.gradient:
                 gradient = vector_at(Array(planes + channel * PLANE_BYTES, working), index)
@@ -231,7 +253,7 @@ def _across_pixels(
                 values = formats.widen(loaded.bitcast(stored), reader.source, working)
                 factors = lang.shuffle(gradient, [lane for lane in order for _ in range(run)])
                 total.value = lang.fma(values - fill[channel] if reader.has_fill else values, factors, total.value)
-            plane.value += step
+            plane.value += group.step
         return lang.transpose([total.value for total in sums], segment) if run > 1 else [sums[0].value]
 
     def taps(line: Value) -> list[Value]:
