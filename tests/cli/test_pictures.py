@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, PngImagePlugin
 
 import rewarp as rw
 
@@ -253,3 +253,55 @@ def test_remap(rewarp, photo, rng):
     np.testing.assert_array_equal(read("two.png"), rw.remap(np.asarray(photo), coords, relative=True))
     assert "last axis" in rewarp("remap in.png no.png --coords x.npy", status=2)
     assert "--coords in.png" in rewarp("remap in.png no.png --coords in.png", status=2)
+
+
+@pytest.mark.parametrize("kind", ["planar", "premultiplied", "negative", "ppm"])
+def test_less_common_files_of_sixteen_bits(rewarp, rng, kind):
+    x, name = rng.integers(0, 1 << 15, (6, 7, 3), np.uint16) * 2, "in.ppm" if kind == "ppm" else "in.tif"
+    if kind == "planar":
+        tifffile.imwrite(name, np.moveaxis(x, -1, 0), photometric="rgb", planarconfig="separate")
+    elif kind == "premultiplied":
+        x = np.dstack([x // 3 * 3, np.full((6, 7), 0xFFFF // 3, np.uint16)])
+        tifffile.imwrite(name, x // np.uint16([3, 3, 3, 1]), photometric="rgb", extrasamples=["assocalpha"])
+    elif kind == "negative":
+        tifffile.imwrite(name, ~(x := x[..., 0]), photometric="miniswhite")
+    else:
+        cv2.imwrite("first.ppm", x[..., ::-1])
+        rewarp("resize first.ppm in.ppm --size 100%")
+    rewarp(f"resize {name} out.npy --size 100%")
+    np.testing.assert_array_equal(np.load("out.npy"), x)
+
+
+def test_planes_that_pillow_misreads_are_refused(rewarp):
+    x = np.ones((3, 6, 7), np.uint16)
+    tifffile.imwrite("in.tif", x, photometric="rgb", planarconfig="separate", compression="zlib")
+    assert "separate planes" in rewarp("resize in.tif out.tif --size 50%", status=1)
+
+
+def test_a_transparent_grey_of_sixteen_bits(rewarp):
+    Image.fromarray(np.uint16([[7, 40000]])).save("in.png", transparency=7)
+    rewarp("resize in.png out.png --size 1x1")
+    assert cv2.imread("out.png", cv2.IMREAD_UNCHANGED)[0, 0].tolist() == [40000, 40000, 40000, 32768]
+
+
+@pytest.mark.parametrize(("mode", "compression"), [("1", "group4"), ("RGB", "jpeg")])
+def test_a_tiff_s_compression_is_not_taken_over(rewarp, photo, mode, compression):
+    photo.convert(mode).save("in.tif", compression=compression)
+    rewarp("resize in.tif out.tif --size 60x40")
+    np.testing.assert_array_equal(read("out.tif"), rw.resize(read("in.tif", mode.replace("1", "L")), (40, 60)))
+
+
+def test_a_png_s_gamma_is_kept(rewarp, photo):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", (100_000).to_bytes(4))
+    chunks.add(b"cHRM", np.arange(10_000, 90_000, 10_000, ">u4").tobytes())
+    photo.save("in.png", pnginfo=chunks, icc_profile=None)
+    rewarp("resize in.png out.png --size 50%")
+    with Image.open("in.png") as source, Image.open("out.png") as result:
+        assert (result.info["gamma"], result.info["chromaticity"]) == (1, source.info["chromaticity"])
+
+
+def test_lossless_webp(rewarp, photo):
+    photo.save("in.png")
+    rewarp("resize in.png out.webp --size 100% --quality 100")
+    np.testing.assert_array_equal(read("out.webp"), photo)

@@ -52,7 +52,7 @@ Alpha = Annotated[bool | None, Option("--alpha/--no-alpha", help="Weight colour 
 Layout = Annotated[str | None, _array_option(help="The axes, such as DHW or NCHW.")]
 Type = Annotated[str | None, _array_option("--dtype", help="The result's type, such as float32. Nothing is rescaled.")]
 Format = Annotated[str | None, _file_option(help="The extension to give the files in a target folder, such as png.")]
-Quality = Annotated[int, _file_option(min=1, max=100, help="Of JPEG, WebP and AVIF.")]
+Quality = Annotated[int, _file_option(min=1, max=100, help="Of JPEG, WebP and AVIF. At 100, WebP is lossless.")]
 Overwrite = Annotated[bool, _file_option("--overwrite", help="Replace files that exist.")]
 Recursive = Annotated[bool, _file_option("--recursive", "-r", help="Take the folders within a folder too.")]
 Jobs = Annotated[int | None, _file_option("--jobs", "-j", min=1, help="Files at once. By default one for each core.")]

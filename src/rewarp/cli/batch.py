@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import functools
 import os
 import re
 import sys
@@ -11,13 +13,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import TypeVar
 
 import rewarp
 from rewarp.cli import stores
 from rewarp.cli.writing import FORMATS
 
-Item = TypeVar("Item")
 Pair = tuple[Path, Path]
 
 _SUFFIXES = (*FORMATS, *stores.SUFFIXES)
@@ -127,14 +127,18 @@ def run(pairs: list[Pair], edit: Callable[[Path, Path], None], overwrite: bool, 
     rewarp.set_threads(max(threads // jobs, 1))
     pool = ThreadPoolExecutor(jobs)
     try:
-        futures = {pool.submit(convert, *pair): pair[0] for pair in pairs}
-        for future in _with_progress(as_completed(futures), len(pairs), quiet):
-            if error := future.exception():  # decoders raise all kinds for a damaged file
-                failures += 1
-                report(f"{futures[future]}: {reason(error)}")
-            del futures[future]  # an error holds on to its picture
+        with _progress(pairs, quiet) as advance:
+            futures = {pool.submit(convert, *pair): pair[0] for pair in pairs}
+            for future in as_completed(futures):
+                if error := future.exception():  # decoders raise all kinds for a damaged file
+                    failures += 1
+                    report(f"{futures[future]}: {reason(error)}")
+                del futures[future]  # an error holds on to its picture
+                advance()
     finally:
+        stores.interrupted.set()
         pool.shutdown(cancel_futures=True)
+        stores.interrupted.clear()
         rewarp.set_threads(threads)
     if len(pairs) > 1 and not quiet:
         print(f"{len(pairs) - failures} written" + f", {failures} failed" * (failures > 0))
@@ -152,13 +156,19 @@ def report(message: str) -> None:
     print(f"rewarp: {printable}", file=sys.stderr)
 
 
-def _with_progress(items: Iterable[Item], count: int, quiet: bool) -> Iterator[Item]:
+@contextlib.contextmanager
+def _progress(pairs: list[Pair], quiet: bool) -> Iterator[Callable[[], None]]:
+    """Shows the files done, and the chunks of each array. It gives what to call after each file."""
     if quiet or not sys.stderr.isatty():
-        yield from items
+        yield lambda: None
         return
     from rich import console, progress  # as slow to import as twenty photographs are to resize
 
-    columns = progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn()
+    columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.MofNCompleteColumn()
     screen = console.Console(stderr=True)
-    with progress.Progress(*columns, progress.TimeElapsedColumn(), console=screen, transient=True) as bar:
-        yield from bar.track(items, count)
+    with progress.Progress(*columns, progress.TimeElapsedColumn(), console=screen, transient=True) as bars:
+        stores.bars = bars
+        try:
+            yield functools.partial(bars.advance, bars.add_task("files", total=len(pairs)))
+        finally:
+            stores.bars = None

@@ -82,7 +82,7 @@ class Edit:
                 options.setdefault("alpha", frame.has_transparency_data)
                 frame = np.asarray(arrays.pillow.expanded(frame))
             elif isinstance(frame, np.ndarray):
-                options.setdefault("alpha", frame.shape[-1] == 4)
+                options.setdefault("alpha", frame.shape[-1] in (2, 4))
             if options.get("like") and not options["like"].startswith("pillow"):
                 options["alpha"] = self.options.get("alpha", False)  # those libraries treat it as any other channel
             result = self.operation(frame, size, **options)
@@ -97,7 +97,8 @@ def _colour(name: str, frame: Any) -> Any:
     """The stored values that show a colour such as "white" or "#ff000080"."""
     swatch = Image.new("RGBA", (1, 1), name)
     if isinstance(frame, np.ndarray):
-        return (np.asarray(swatch, int)[0, 0, : frame.shape[-1]] * 257).tolist()
+        swatch = swatch.convert({2: "LA", 3: "RGB", 4: "RGBA"}[frame.shape[-1]])
+        return (np.asarray(swatch, int)[0, 0] * 257).tolist()
     if frame.mode.startswith("I;16"):
         return int(np.asarray(swatch.convert("L"))[0, 0]) * 257
     return swatch.convert(frame.mode).getpixel((0, 0))

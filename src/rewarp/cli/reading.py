@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class Picture(NamedTuple):
     dpi: Any = None
     durations: tuple[float, ...] = ()
     loop: int | None = None
+    colour_chunks: Mapping[bytes, bytes] = {}
 
 
 def check_pixels(what: str, size: Shape, frames: int, limit: int) -> None:
@@ -51,16 +52,15 @@ def read_picture(path: Path, limit: int, least_size: Callable[[Shape], Shape] = 
                 image.seek(number)
                 check_pixels(f"frame {number}", image.size[::-1], count, limit)
             if deep.is_deep(image):
-                frames.append(_deep_frame(path, number))
+                frames.append(deep.read(path, image))
             else:
                 image.load()
-                frames.append(_frame(image.copy() if count > 1 else image, count > 1 and image.format != "TIFF"))
+                frame = _inverted(image) if _is_negative(image) else image.copy() if count > 1 else image
+                frames.append(_frame(frame, count > 1 and image.format != "TIFF"))
             durations.append(image.info.get("duration", 100))
-        info = image.info
-        size = size or size_of(frames[0])
-        return Picture(
-            frames, size, box, info.get("icc_profile"), _exif(image), info.get("dpi"), (*durations,), info.get("loop")
-        )
+        info, size = image.info, size or size_of(frames[0])
+        profile, dpi, chunks = info.get("icc_profile"), info.get("dpi"), _colour_chunks(info)
+        return Picture(frames, size, box, profile, _exif(image), dpi, (*durations,), info.get("loop"), chunks)
 
 
 def size_of(frame: Any) -> Shape:
@@ -88,22 +88,36 @@ def _reduce(image: Any, least_size: Callable[[Shape], Shape]) -> tuple[Shape, tu
     return size, (left, top, right, bottom)
 
 
+def _is_negative(image: Any) -> bool:
+    """Whether 0 is white, as in many radiographs. Pillow sees to that only up to 8 bits."""
+    is_deep_grey = image.format == "TIFF" and image.mode.startswith("I;16")
+    return is_deep_grey and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0
+
+
+def _inverted(image: Any) -> Any:
+    return Image.fromarray(~np.asarray(image, np.uint16))
+
+
 def _frame(image: Any, is_animated: bool) -> Any:
     ImageOps.exif_transpose(image, in_place=True)
     if is_animated:  # frames differ in their palettes, and in whether they have one
         return image.convert("RGBA")
     if "transparency" in image.info and image.mode in ("1", "L", "RGB"):
         return image.convert("RGBA" if image.mode == "RGB" else "LA")
+    if "transparency" in image.info and image.mode == "I;16":
+        return deep.with_alpha(np.asarray(image), image.info["transparency"])
     if image.mode == "I" and image.format == "PPM":
         return image.convert("I;16")
     return image
 
 
-def _deep_frame(path: Path, number: int) -> Any:
-    halves = [deep.decode(path, number, low=low) for low in (False, True)]
-    halves[1].info = halves[0].info.copy()
-    high, low = (np.asarray(ImageOps.exif_transpose(half), np.uint16) for half in halves)
-    return high << 8 | low
+def _colour_chunks(info: dict[Any, Any]) -> dict[bytes, bytes]:
+    """How a PNG file says what its values mean, if not by a profile."""
+    chunks = {b"sRGB": bytes([info["srgb"]])} if "srgb" in info else {}
+    for name, key in ((b"gAMA", "gamma"), (b"cHRM", "chromaticity")):
+        if key in info:
+            chunks[name] = np.rint(np.ravel(info[key]) * 100_000).astype(">u4").tobytes()
+    return chunks
 
 
 def _exif(image: Any) -> bytes:

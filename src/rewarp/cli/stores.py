@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import rewarp
+
 SUFFIXES = (".npy", ".zarr")
+
+bars: Any = None  # Rich's progress display, while there is one
+interrupted = threading.Event()  # an array can take hours, so it stops at the next chunk
 
 
 def is_zarr(path: Path) -> bool:
@@ -58,11 +65,28 @@ def write_store(array: Any, path: Path) -> None:
     if path.suffix.lower() == ".zarr":
         array, zarr = lazy(array), _dask_and_zarr()[1]
         array = array.rechunk(array.chunksize)
-        array.store(zarr.create_array(path, shape=array.shape, chunks=array.chunksize, dtype=array.dtype), lock=False)
+        _store(array, zarr.create_array(path, shape=array.shape, chunks=array.chunksize, dtype=array.dtype))
     elif isinstance(array, np.ndarray):
         create_npy(path, array.shape, array.dtype)[...] = array
     else:
-        array.store(create_npy(path, array.shape, array.dtype), lock=False)
+        _store(array, create_npy(path, array.shape, array.dtype))
+
+
+def _store(array: Any, target: Any) -> None:
+    bar = bars and bars.add_task("chunks", total=array.npartitions)
+
+    def counted(chunk: Any) -> Any:
+        if interrupted.is_set():
+            raise InterruptedError
+        if bars:
+            bars.advance(bar)
+        return chunk
+
+    # Leaving the pool waits for its tasks, so that none writes to a target that has been cleared away.
+    with ThreadPoolExecutor(rewarp.get_threads()) as pool:
+        array.map_blocks(counted, meta=array._meta, name=f"counted-{array.name}").store(target, lock=False, pool=pool)
+    if bars:
+        bars.remove_task(bar)
 
 
 def _dask_and_zarr() -> tuple[Any, Any]:

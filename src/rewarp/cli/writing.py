@@ -24,12 +24,13 @@ class Format(NamedTuple):
 _COMMON = ("L", "RGB", "RGBA")
 _JPEG = Format("JPEG", ("L", "RGB", "CMYK"), has_frames=False)
 _PNG = Format("PNG", (*_COMMON, "1", "LA", "P", "I;16"))
+_PPM = Format("PPM", ("1", "L", "RGB", "I;16"), False, False)
 _TIFF = Format("TIFF", (*_COMMON, "1", "LA", "P", "CMYK", "LAB", "I;16", "I", "F"))
 FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), _JPEG),
     **dict.fromkeys((".png", ".apng"), _PNG),
     **dict.fromkeys((".tif", ".tiff"), _TIFF),
-    **dict.fromkeys((".pbm", ".pgm", ".ppm", ".pnm"), Format("PPM", ("1", "L", "RGB", "I;16"), False, False)),
+    **dict.fromkeys((".pbm", ".pgm", ".ppm", ".pnm"), _PPM),
     ".webp": Format("WEBP", ("RGB", "RGBA")),
     ".avif": Format("AVIF", _COMMON),
     ".gif": Format("GIF", (*_COMMON, "P"), has_profile=False),
@@ -46,12 +47,14 @@ def write_picture(picture: Picture, path: Path, quality: int) -> None:
             f"it is an animation or has pages ({len(frames)} frames), which {format.name} cannot hold; "
             "write .gif, .png, .webp or .tif"
         )
-    if _is_deep(frames[0]) and format in (_PNG, _TIFF):
+    if _is_deep(frames[0]) and (format in (_PNG, _TIFF) or (format is _PPM and frames[0].shape[2] == 3)):
         if len(frames) > 1:
             raise ValueError(f"it has {len(frames)} frames of 16-bit colour, which only .npy can hold")
         with path.open("wb") as file:
             if format is _PNG:
-                deep.write_png(file, frames[0], picture.profile, picture.exif)
+                deep.write_png(file, frames[0], picture.profile, picture.exif, picture.colour_chunks)
+            elif format is _PPM:
+                deep.write_ppm(file, frames[0])
             else:
                 deep.write_tiff(file, frames[0], picture.profile)
         return
@@ -60,7 +63,15 @@ def write_picture(picture: Picture, path: Path, quality: int) -> None:
     if picture.dpi and min(picture.dpi) > 0:
         options["dpi"] = picture.dpi
     if format.name in ("JPEG", "WEBP", "AVIF"):
-        options["quality"] = quality
+        options |= {"quality": quality, "lossless": quality == 100}
+    elif format is _TIFF:  # left alone, Pillow takes the source's, which may be lossy or only for bilevel pictures
+        options["compression"] = "tiff_adobe_deflate"
+    elif format is _PNG and picture.colour_chunks:
+        from PIL.PngImagePlugin import PngInfo
+
+        options["pnginfo"] = PngInfo()
+        for chunk in picture.colour_chunks.items():
+            options["pnginfo"].add(*chunk)
     if others:
         options |= {"save_all": True, "append_images": [frame for frame, _ in others]}
         options["duration"] = list(picture.durations)
