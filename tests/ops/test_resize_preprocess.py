@@ -58,6 +58,14 @@ def test_half_types_add_one_rounding(images, dtype, rounding):
     assert_allclose(batch.astype(float), normalised([resized(x, (40, 70)) for x in images]), rtol=rounding, atol=1e-6)
 
 
+@pytest.mark.parametrize("like", [None, "torch"])
+def test_a_crop_has_the_bits_of_the_whole(rng, like):
+    """The largest weight, which sets the precision of all, is at an edge."""
+    x, options = noise(rng, (13, 91, 3)), {"method": "cubic", "antialias": True, "like": like}
+    cropped = rw.Preprocess((3, 182), (3, 28), std=1 / 255, out_layout="NHWC", **options)([x])[0]
+    assert_array_equal(cropped.round(), rw.resize(x, (3, 182), **options)[:, 77:105])
+
+
 def test_swap_rb_and_out_layout(images):
     batch = rw.Preprocess(resize=(40, 70), swap_rb=True, out_layout="NHWC", **OPTIONS)(images)
     expected = normalised([resized(x, (40, 70))[..., ::-1] for x in images])

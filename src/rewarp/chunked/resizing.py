@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from rewarp.chunked import graphs, windows
 from rewarp.chunked.readers import Reader
 from rewarp.chunked.tilings import Tiling, budget, first_lengths
 from rewarp.chunked.windows import Lengths, Runs, Window
-from rewarp.kernels.separable.survey import survey
+from rewarp.kernels.separable.survey import first_taps, settled
 from rewarp.model import formats
 from rewarp.model.arithmetic import Arithmetic, choose
 from rewarp.model.filters import Label, Spline
@@ -54,10 +54,6 @@ def _extent(problem: Separable, axis: Axis, outputs: int) -> int:
     )
 
 
-def _fields(arithmetic: Arithmetic) -> tuple[Any, ...]:
-    return tuple(getattr(arithmetic, field.name) for field in fields(arithmetic))
-
-
 def _separate_passes(problem: Separable) -> list[int]:
     """The axes that have a pass, in order and counted from the end, if each can be done alone to the same bits."""
     is_entangled = problem.alpha == "bytes" or (problem.alpha and _has(problem, Spline))
@@ -86,7 +82,7 @@ def _one_pass(problem: Separable, order: list[int], place: int, layout: Layout, 
         "summed": step.target,
     }
     # A spline's pass reads coefficients, of a type that its prefilter chooses.
-    target, given = step.target, None if _has(problem, Spline) else _fields(replace(arithmetic, **alone))
+    target, given = step.target, None if _has(problem, Spline) else replace(arithmetic, **alone).fields
     problem = problem._replace(axes=axes, source=source, arithmetic=given)
     if is_last:
         return problem._replace(alpha=problem.alpha and "premultiplied")
@@ -103,24 +99,10 @@ def _identity(length: int) -> Axis:
     return Request(NEAREST, length, length, None, None, False, "centers", None).identity()
 
 
-def _surveyed(problem: Separable) -> tuple[Separable, list[Any]]:
-    """The problem with the arithmetic of the whole fixed in it, and each axis' first taps.
-
-    Left to itself, a chunk would give its weights as many bits as its own largest one allows.
-    """
-    if _has(problem, Spline) or _has(problem, Label):
-        return problem, [survey(axis, None)[0] for axis in problem.axes]
-    arithmetic, starts = choose(problem), []
-    for place, axis in enumerate(problem.axes, -len(problem.axes)):
-        step = _pass(arithmetic, place)
-        firsts, weights = survey(axis, step and step.weights)
-        arithmetic = replace(arithmetic, **{_PASSES[place]: step and step._replace(weights=weights)})
-        starts.append(firsts)
-    return problem._replace(arithmetic=_fields(arithmetic)), starts
-
-
 def _in_chunks(problem: Separable, layout: Layout, x: Any) -> Any:
-    problem, starts = _surveyed(problem)
+    starts = list(map(first_taps, problem.axes))
+    if not (_has(problem, Spline) or _has(problem, Label)):
+        problem = settled(problem)
     splits_channels = not (problem.alpha or problem.finish.argmax or len(problem.fill) > 1)
     shape = layout.reshaped(x.shape, tuple(axis.result for axis in problem.axes))
     held_size, dtype = x.itemsize + 8 * _has(problem, Spline), arrays.numpy_type(problem.result.element)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rewarp.arrays import Element
 from rewarp.lang import Type, Value, float32, float64, int16, lift, select, trunc
@@ -39,10 +39,16 @@ class Weights(NamedTuple):
     weight alone: with halves away from zero, or to float32 and then with halves to even."""
     gain: float = 1.0
     is_doubled: bool = False  # each int16 is stored twice, since repeating 32 bits across a vector costs only a load
+    is_settled: bool = False  # `bits` is known to suit the largest weight of the whole axis
 
     @property
     def size(self) -> int:
         return self.type.size << self.is_doubled
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the fractional bits have yet to be found from the weights."""
+        return not (self.type.is_float or self.limbs == 2 or self.is_settled)
 
 
 class Pass(NamedTuple):
@@ -71,6 +77,10 @@ class Arithmetic:
     width: Pass | None
     height_first: bool
     summed: Element  # what the last pass writes
+
+    @property
+    def fields(self) -> tuple[Any, ...]:
+        return self.staged, self.depth, self.height, self.width, self.height_first, self.summed
 
 
 # For 8-bit images: the weights, and whether the value between the passes is rounded to 8 bits too.
@@ -127,7 +137,9 @@ def _prefers_height_first(height: Axis, width: Axis, is_bytes: bool) -> bool:
 
 
 def _suits_fixed_point(filter: Filter) -> bool:
-    """Whether its overshoot stays within the bit budget."""
+    """Whether its overshoot is known to stay within the bit budget."""
+    if type(filter).__module__ != Filter.__module__:
+        return False
     if isinstance(filter, Cubic):
         return -1 <= filter.a <= 0
     return filter.lobes <= 3 if isinstance(filter, Lanczos) else not isinstance(filter, Spline)

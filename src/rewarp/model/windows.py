@@ -72,7 +72,7 @@ class ListedWindow:
 def fractional_bits(format: Weights, largest: Value) -> Value:
     """The most that the format allows, given the largest magnitude among the weights."""
     bits = Variable(format.bits)
-    if format.limbs == 1:
+    if format.is_adaptive:
         # A carried rounding can add nearly a whole unit to a weight, where a plain one adds half.
         limit = 2**15 - (1 if format.rounding == "carried" else 0.5)
         with lang.while_(lambda: (largest * (1 << bits.value).to(largest.type) >= limit) & (bits.value > 7)):

@@ -112,7 +112,7 @@ class Preprocess:
             _size("crop", crop),
             _size("letterbox", letterbox),
         )
-        options = Options(freeze(method), antialias, like=like, dtype="uint8", device=device)
+        options = Options(freeze(method), freeze(antialias), like=freeze(like), dtype="uint8", device=freeze(device))
         if any(isinstance(filter, Label | Spline) for filter in resizer(options, 2, BYTE, 3, False).filters):
             raise ValueError(f"method {method!r} does not work in one pass; use one such as 'linear' or 'cubic'")
         means, deviations, fills = (_numbers(*named) for named in (("mean", mean), ("std", std), ("fill", fill)))
@@ -120,7 +120,7 @@ class Preprocess:
             raise ValueError(f"std is {std!r}, but must have no zero")
         if not all(value in range(256) for value in fills):
             raise ValueError(f"fill is {fill!r}, but must be whole and from 0 to 255")
-        element = arrays.element_of(dtype).native
+        element = arrays.element_of(freeze(dtype)).native
         arguments.choice("dtype", element.name, ("float32", "float16", "bfloat16"))
         if not isinstance(out_layout, str) or sorted(out_layout.upper()) != sorted("NCHW"):
             raise ValueError(f"out_layout is {out_layout!r}, but must order the letters of 'NCHW', like 'NHWC'")
@@ -193,6 +193,8 @@ def _size(name: str, size: Any) -> Size | None:
 
 def _numbers(name: str, given: Any) -> tuple[float, ...]:
     values = freeze(given)
+    if values == ():
+        raise ValueError(f"{name} is empty, but must be one number or one for each channel")
     return tuple(arguments.number(name, value) for value in (values if type(values) is tuple else (values,)))
 
 

@@ -10,6 +10,7 @@ from rewarp.arrays import Geometry
 from rewarp.kernels.prefilter import Prefilter, prefilter
 from rewarp.kernels.separable.label import label_jobs
 from rewarp.kernels.separable.schedule import Schedule
+from rewarp.kernels.separable.survey import settled
 from rewarp.model import splines
 from rewarp.model.arithmetic import choose
 from rewarp.model.filters import Label, Spline
@@ -69,7 +70,7 @@ def perform(recipe: Recipe, *operands: Any) -> None:
 
 
 def _in_parts(problem: Separable, result: Geometry, place: int, length: int) -> Recipe:
-    grid = problem.result
+    problem, grid = settled(problem), problem.result
 
     def part(start: int) -> Recipe:
         size, origin = list(grid.size), list(problem.result_origin[: len(grid.size)])

@@ -48,7 +48,7 @@ def build(axis: Axis, count: int, first: int, format: Weights | None, in_quads: 
     entries, memory = np.empty((count, 4), np.int32), np.empty(size + 64, np.uint8)
     weights = np.zeros(items * _item(format, in_quads).size if format else 0, np.uint8)
     records = np.zeros(3 * lang.size_of(Table), np.uint8)
-    _write_table(records, 0, *axis.terms, axis.step, axis.stretch, axis.source, axis.taps, count, first, *constants)
+    _write_table(records, 0, *tables.table_numbers(axis, count, first, constants))
     job = targets.Job(targets.kernel(_rearrange, format, in_quads), b"", 1, scratch, size, 4)
     targets.launch(job, records, arrays.address(memory) + 63 & -64, entries, weights)
     return entries, weights, int(records[:8].view(np.int64)[0])

@@ -57,7 +57,7 @@ def label_jobs(problem: Separable) -> tuple[Job, Job]:
     numbers, memory, scratch = tables.NO_TABLE * (3 - len(axes)), 0, 0
     for axis, count, first in zip(axes, result.size, problem.result_origin, strict=False):
         constants = tables.table_constants(axis.filter, axis.placement, axis.border, Weights(float64))
-        numbers += (*axis.terms, axis.step, axis.stretch, axis.source, axis.taps, count, first, *constants)
+        numbers += tables.table_numbers(axis, count, first, constants)
         table_size, weighing_size = tables.table_bounds(count, axis.taps, constants)
         memory, scratch = memory + table_size, scratch + weighing_size
     width, taps, (rows, columns) = axes[-1], math.prod(axis.taps for axis in axes), result.size[-2:]

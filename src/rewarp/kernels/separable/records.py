@@ -26,6 +26,7 @@ class Table(NamedTuple):
     taps: int
     outputs: int
     first: int  # the first output's index in the whole result
+    whole: int  # outputs there
     # From `tables.table_constants`:
     weigher: Address  # fills the table; 0 for an axis that the problem lacks
     tap_size: int  # bytes in a weight

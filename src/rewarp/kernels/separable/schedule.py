@@ -16,12 +16,13 @@ from rewarp.kernels.separable.pipeline import LONG_RUN, pipeline
 from rewarp.kernels.separable.records import Resize
 from rewarp.kernels.separable.strategy import FAR, choose_along, greatest_step
 from rewarp.kernels.separable.streamed import LEAST_TAPS
-from rewarp.kernels.separable.tables import NO_TABLE, table_bounds
+from rewarp.kernels.separable.tables import NO_TABLE, table_bounds, table_numbers
 from rewarp.kernels.separable.transfer import Form
 from rewarp.model.arithmetic import choose
 from rewarp.model.grid import Grid
 from rewarp.model.separable import Separable
 from rewarp.targets import Job
+from rewarp.targets.jobs import SLICE_WORK
 
 _LONGEST_BLOCK = 128  # elements that a stage writes at once, on any target
 _write_record = lang.writer(Resize, before="packer")
@@ -72,7 +73,7 @@ class Schedule:
         outputs, scratch = source.batch * source.channels, 0
         memory = (columns * channels + 64) * (stages.permute_bytes * (width.taps + 3) + 8) * (stages.permute_bytes > 0)
         for axis, count, first, kind in zip(axes, result.size, origin, stages.tables):  # noqa: B905
-            tables += (*axis.terms, axis.step, axis.stretch, axis.source, axis.taps, count, first, *kind)
+            tables += table_numbers(axis, count, first, kind)
             table_size, weighing_size = table_bounds(count, axis.taps, kind)
             memory, scratch, outputs = memory + table_size, scratch + weighing_size, outputs * count
         reads = (height.step if height.step < height.taps else height.taps) * (width.taps + (step if step < 16 else 16))
@@ -80,13 +81,14 @@ class Schedule:
             0.02 * (reads * size + height.taps + result.element.size) + 10 / (columns * channels)
         )
 
+        shares = (threads or targets.threads_for(work)) + int(work // SLICE_WORK)  # Ctrl-C acts between tasks
         constants = _constants(problem) if ending or stages.has_constants else None
         record_size, inner = _SIZED_BYTES + len(stages.record) + 63, planes if finish.argmax else 1
         buffer = np.empty(record_size + memory, np.uint8)
         address = arrays.address(buffer)
         _write_record(
             buffer, 0, *source_place, *result_place, *tables, source.end, source.batch, channels, planes // inner,
-            inner, step, grain, threads or targets.threads_for(work), address + record_size & -64,
+            inner, step, grain, shares, address + record_size & -64,
             0 if constants is None else arrays.address(constants),
         )  # fmt: skip
         buffer.data[_SIZED_BYTES : record_size - 63] = stages.record

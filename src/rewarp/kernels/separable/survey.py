@@ -2,37 +2,51 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rewarp import arrays, lang, targets
+from rewarp import lang, targets
 from rewarp.kernels.separable import tables
 from rewarp.kernels.separable.records import Table
 from rewarp.lang import Array, Fields, Value, int64, pointer
-from rewarp.model.arithmetic import Weights
-from rewarp.model.separable import Axis
+from rewarp.model.arithmetic import Weights, choose
+from rewarp.model.separable import Axis, Separable
 
 _MOST_TAPS = 1 << 19  # in the table that is made at once
 _write_tables = lang.writer(tuple[Table, Table, Table])
 
 
-def survey(axis: Axis, format: Weights | None) -> tuple[Any, Weights | None]:
-    """The first tap of every output, and the format with the fractional bits that the largest weight leaves it."""
-    is_adaptive = format and not format.type.is_float and format.limbs == 1
-    constants = tables.table_constants(axis.filter, axis.placement, axis.border, format if is_adaptive else None)
-    starts, bits, length = np.empty(axis.result, np.int64), np.zeros(1, np.int64), max(_MOST_TAPS // axis.taps, 4)
+def first_taps(axis: Axis) -> Any:
+    """The source index at which each output's window starts."""
+    return np.concatenate([starts for starts, _ in _read(axis, None)])
+
+
+def settled(problem: Separable) -> Separable:
+    """The problem with the arithmetic of the whole fixed in it, so that no part need go through a whole axis."""
+    arithmetic = choose(problem)
+    for name, axis in zip(("width", "height", "depth"), problem.axes[::-1], strict=False):
+        if (step := getattr(arithmetic, name)) and step.weights.is_adaptive:
+            weights = step.weights._replace(bits=min(bits for _, bits in _read(axis, step.weights)), is_settled=True)
+            arithmetic = replace(arithmetic, **{name: step._replace(weights=weights)})
+    return problem._replace(arithmetic=arithmetic.fields)
+
+
+def _read(axis: Axis, format: Weights | None) -> Iterator[tuple[Any, int]]:
+    """For one run of outputs after another: their first taps, and the fractional bits that their weights allow."""
+    constants = tables.table_constants(axis.filter, axis.placement, axis.border, format)
+    length = max(_MOST_TAPS // axis.taps, 4)
     for first in range(0, axis.result, length):
         count = min(length, axis.result - first)
         size, scratch = tables.table_bounds(count, axis.taps, constants)
         memory = np.zeros(3 * lang.size_of(Table) + size + 64, np.uint8)
-        table = (*axis.terms, axis.step, axis.stretch, axis.source, axis.taps, count, first, *constants)
+        starts, bits = np.empty(count, np.int64), np.zeros(1, np.int64)
+        table = tables.table_numbers(axis._replace(result=count), count, first, constants)
         _write_tables(memory, 0, *table, *tables.NO_TABLE * 2)
-        job = targets.Job(targets.kernel(_read_table), b"", 1, scratch, 0, 3)
-        targets.launch(job, memory, arrays.address(starts) + 8 * first, bits)
-        if format and is_adaptive:
-            format = format._replace(bits=min(format.bits, int(bits[0])))
-    return starts, format
+        targets.launch(targets.Job(targets.kernel(_read_table), b"", 1, scratch, 0, 3), memory, starts, bits)
+        yield starts, int(bits[0])
 
 
 def _read_table(record: Value, operands: Value, task: Value, scratch: Value) -> None:

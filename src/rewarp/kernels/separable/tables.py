@@ -12,6 +12,7 @@ from rewarp.lang import Array, Fields, Value, Variable, float64, int8, int16, in
 from rewarp.model.arithmetic import Weights
 from rewarp.model.filters import Filter, Listed
 from rewarp.model.placements import Placement
+from rewarp.model.separable import Axis
 from rewarp.model.windows import ListedWindow, Rounder, Window, fractional_bits
 
 LANES = 4
@@ -70,7 +71,7 @@ class Windows:
         return lang.load(self._entries - HEADER_SIZE, int64)
 
 
-NO_TABLE = (0.0, 0.0, 0.0, 0.0, 1.0, 1, 1, 1, 0, 0, 0, False, 0.0, 0, 0, 0, 0, False)
+NO_TABLE = (0.0, 0.0, 0.0, 0.0, 1.0, 1, 1, 1, 0, 1, 0, 0, False, 0.0, 0, 0, 0, 0, False)
 _NEVER = 1 << 62
 
 
@@ -87,6 +88,11 @@ def table_constants(
     is_clipped = border in (None, "edge")
     weigher = targets.compiled(_weigh, [pointer] * 2, filter, placement, border if is_clipped else "outside", format)
     return weigher, format.size + format.limbs - 1 if format else 0, is_clipped, sparse_from, 0, 0, 0, 0, False
+
+
+def table_numbers(axis: Axis, outputs: int, first: int, constants: tuple[Any, ...]) -> tuple[Any, ...]:
+    """All the numbers of the `Table` for so many outputs from `first` on."""
+    return *axis.terms, axis.step, axis.stretch, axis.source, axis.taps, outputs, first, axis.result, *constants
 
 
 def table_bounds(outputs: int, taps: int, constants: tuple[Any, ...]) -> tuple[int, int]:
@@ -117,32 +123,42 @@ def _weigh(
 ) -> None:
     table, vector = Fields(record, Table), float64.vector(LANES)
     taps, blocks = table.taps, (table.outputs + (LANES - 1)) // LANES
-    centres = placement.centres(table.terms[0], table.terms[1], table.terms[2], table.first)
     lanes, is_listed = lang.lane_numbers(LANES, int32), isinstance(filter, Listed)
     largest = Variable(0, vector)
-    for block in lang.loop(blocks):
-        output = (block * LANES).to(int32) + lanes
-        index = output.to(float64) + table.first.to(float64)
-        window = (
-            ListedWindow(table.terms[2].to(int64).to(pointer), index, taps)
-            if is_listed
-            else Window(filter, border, centres(index), table.stretch, table.length.to(float64), taps)
-        )
-        start = lang.clamp(window.start, *int32.limits).to(int32)
-        numbered = select(table.is_sparse != 0, output * taps.to(int32), start)
-        entries = lang.concatenate([numbered, lang.lift(0, start.type), lang.lift(1, start.type), start])
-        by_output = [field * LANES + lane for lane in range(LANES) for field in range(4)]
-        lang.store(table.entries + block * (LANES * ENTRY_SIZE), lang.shuffle(entries, by_output))
-        if format:
-            unscaled = Array(scratch + block * (taps + 1) * vector.size, vector)
-            total, peak = Variable(0, vector), Variable(0, vector)
-            for tap in lang.loop(taps):
-                unscaled[tap] = weight = window.weight(tap)
-                total.value += weight
-                peak.value = lang.maximum(abs(weight), peak.value)
-            unscaled[taps] = total.value = select((total.value == 0) | is_listed, 1, total.value)
-            is_real = output < table.outputs.to(int32)
-            largest.value = lang.maximum(select(is_real, peak.value / abs(total.value), 0), largest.value)
+
+    def weigh(first: Value, outputs: Value, is_kept: Value) -> None:
+        """Windows that are not kept all pass through the first block."""
+        centres = placement.centres(table.terms[0], table.terms[1], table.terms[2], first)
+        for number in lang.loop((outputs + (LANES - 1)) // LANES):
+            output, block = (number * LANES).to(int32) + lanes, number * is_kept
+            index = output.to(float64) + first.to(float64)
+            window = (
+                ListedWindow(table.terms[2].to(int64).to(pointer), index, taps)
+                if is_listed
+                else Window(filter, border, centres(index), table.stretch, table.length.to(float64), taps)
+            )
+            start = lang.clamp(window.start, *int32.limits).to(int32)
+            numbered = select(table.is_sparse != 0, output * taps.to(int32), start)
+            entries = lang.concatenate([numbered, lang.lift(0, start.type), lang.lift(1, start.type), start])
+            by_output = [field * LANES + lane for lane in range(LANES) for field in range(4)]
+            lang.store(table.entries + block * (LANES * ENTRY_SIZE), lang.shuffle(entries, by_output))
+            if format:
+                unscaled = Array(scratch + block * (taps + 1) * vector.size, vector)
+                total, peak = Variable(0, vector), Variable(0, vector)
+                for tap in lang.loop(taps):
+                    unscaled[tap] = weight = window.weight(tap)
+                    total.value += weight
+                    peak.value = lang.maximum(abs(weight), peak.value)
+                unscaled[taps] = total.value = select((total.value == 0) | is_listed, 1, total.value)
+                is_real = output < outputs.to(int32)
+                largest.value = lang.maximum(select(is_real, peak.value / abs(total.value), 0), largest.value)
+
+    if format and format.is_adaptive:
+        # A crop must get the bits that the whole axis would, so then that is gone through first.
+        for is_kept in lang.loop((table.outputs == table.whole).to(int64), 2):
+            weigh(table.first * is_kept, select(is_kept != 0, table.outputs, table.whole), is_kept)
+    else:
+        weigh(table.first, table.outputs, lang.lift(1))
     if format:
         bits = fractional_bits(format, lang.reduce(lang.maximum, largest.value))
         lang.store(table.entries - HEADER_SIZE, bits)
