@@ -10,6 +10,7 @@ from rewarp.graph.registry import converters, register
 from rewarp.graph.resizing import Resize
 from rewarp.graph.sampling import AffineGrid, GridSample
 from rewarp.graph.session import Session
+from rewarp.graph.torch import converters as _torch  # noqa: F401
 
 __all__ = [
     "AffineGrid",

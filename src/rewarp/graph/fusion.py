@@ -22,8 +22,6 @@ from rewarp.model import formats
 _WITHIN_FLOAT32 = ("uint8", "int8", "uint16", "int16", "float16", "float32")  # it holds all their values
 _FARTHEST_MEAN = 2**16  # for integers. Subtracting more after the resample than before it would cancel too many digits
 _FARTHEST_FLOAT_MEAN = 2**8
-_PASS = 0.3  # nanoseconds for each element of a neighbour that the host need not run
-_CLASSES = 8  # as many as an argmax is taken to have, in estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +34,6 @@ class Claim:
     fusion: Fusion
     inputs: tuple[str | None, ...]
     output: str
-
-    def saving(self, elements: int) -> float:
-        """About how many nanoseconds it saves on one thread, given the size of its output."""
-        classes = _CLASSES if any(isinstance(step, ArgMax) for step in self.fusion.after) else 1
-        return elements * classes * (self.operation.saving + _PASS * len(self.fused))
 
 
 def claims(graph: Graph, outcomes: Mapping[Node, Any]) -> list[Claim]:
@@ -73,7 +66,7 @@ class _Rules(NamedTuple):
             # Which pixel is the nearest can depend on how a stored grid is rounded, as can a half type's positions.
             if producer and isinstance(grid, AffineGrid) and not operation.adjustments:
                 if self.graph.tensors[producer.outputs[0]].dtype in ("float32", "float64"):
-                    operation = AffineSample((source, *grid.inputs), operation.saving + grid.saving, grid, operation)
+                    operation = AffineSample((source, *grid.inputs), operation.saving, grid, operation)
                     beside, others = {producer: None}, list(grid.inputs)
         for taken in after:
             del self.outcomes[taken]

@@ -135,11 +135,11 @@ def cast(graph: Graph, input: str | None, output: str) -> Convert | None:
     return Convert(input, result.dtype) if input and result and fits else None
 
 
-def arithmetic(graph: Graph, operator: str, left: str | None, right: str | None) -> Convert | None:
-    """An "add", "sub", "mul" or "div" of floats, if it is a linear function of one side."""
+def arithmetic(graph: Graph, operator: str, left: str | None, right: str | None, output: str) -> Convert | None:
+    """An "add", "sub", "mul" or "div" that gives floats, if it is a linear function of one side."""
     is_reversed = left in graph.constants
     x, other = (right, left) if is_reversed else (left, right)
-    if not x or x not in graph.tensors or "float" not in (dtype := graph.tensors[x].dtype):
+    if not x or output not in graph.tensors or "float" not in (dtype := graph.tensors[output].dtype):
         return None
     if not is_per_channel(graph, other) or (operator == "div" and is_reversed):
         return None

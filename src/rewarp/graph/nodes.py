@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
 
 
 class Tensor(NamedTuple):
@@ -60,8 +62,13 @@ class Graph:
 
     def tensor(self, name: str | None) -> Tensor:
         if name is None or name not in self.tensors:
-            raise Declined(f"{name!r} is not known to be a tensor of plain numbers")
+            raise Declined(f"{name!r} is not known to be a dense tensor of plain numbers on the CPU")
         return self.tensors[name]
+
+    def shape(self, name: str | None) -> Shape | None:
+        """The value's shape, if all of it is known."""
+        shape: Any = self.tensors[name].shape if name and name in self.tensors else None
+        return None if shape is None or None in shape else shape
 
     def constant(self, name: str | None) -> Any:
         """The value as an ndarray, or None if it is not a constant."""
@@ -70,6 +77,26 @@ class Graph:
     def only_consumer(self, name: str) -> Node | None:
         """The node that reads a value, if nothing else sees it."""
         return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
+
+    def sources(self, node: Node) -> list[Node]:
+        return [self.producers[name] for name in node.inputs if name in self.producers]
+
+    def readers(self, node: Node) -> list[Node]:
+        return [reader for name in node.outputs for reader in self.consumers[name]]
+
+    def meets(
+        self, node: Node, side: Callable[[Node], Iterable[Node]], op_types: Collection[str], passes: Callable[[Node], bool]
+    ) -> bool:
+        """Whether a walk along `sources` or `readers`, through the nodes that it `passes`, finds one of these types."""
+        seen, waiting = {node}, [node]
+        while waiting:
+            for other in side(waiting.pop()):
+                if other.op_type in op_types:
+                    return True
+                if other not in seen and passes(other):
+                    seen.add(other)
+                    waiting.append(other)
+        return False
 
 
 class Declined(Exception):

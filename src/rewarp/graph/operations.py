@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 from rewarp.graph.neighbours import Neighbour
+from rewarp.graph.nodes import Shape
+
+Saving: TypeAlias = float | Callable[[Shape, Shape], float]
+"""About how many nanoseconds sooner than the host rewarp gives each element of a result, on one thread. It can be a
+function of the shapes of the node's first input and of its output, which are not empty."""
 
 
 class Fusion(NamedTuple):
@@ -22,8 +27,9 @@ class Operation:
     """It reads the values named `inputs`, and gives the node's one output."""
 
     inputs: tuple[str | None, ...]
-    saving: float
-    """About how many nanoseconds sooner than the host it gives each element of its result, on one thread."""
+    saving: Saving
+    differentiable: Callable[..., Any] | None = field(default=None, kw_only=True)
+    """For the PyTorch backend: the same, as a function of tensors that can be traced."""
 
     def run(self, fusion: Fusion, device: str, *arrays: Any) -> Any:
         raise NotImplementedError

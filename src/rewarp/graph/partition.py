@@ -8,11 +8,6 @@ from typing import NamedTuple
 from rewarp.graph.fusion import Claim
 from rewarp.graph.nodes import Graph, Node
 
-_SPLIT = 40_000
-"""Nanoseconds that a claim must save, to make up for leaving the host and entering it again."""
-_WAKE = 100_000
-"""The same again when the host's threads, and rewarp's, have to be woken each time."""
-
 
 class Part(NamedTuple):
     """Nodes that the host runs as one model. Constants are not among its inputs."""
@@ -22,9 +17,14 @@ class Part(NamedTuple):
     outputs: tuple[str, ...]
 
 
-def pays(claim: Claim, elements: int, threads: int) -> bool:
-    """Whether a claim whose output has this size should make the model faster."""
-    return claim.saving(elements) / threads > _SPLIT + _WAKE * (threads > 1)
+def derived(graph: Graph, steps: Iterable[Node | Claim]) -> tuple[set[Node], set[str]]:
+    """The nodes that follow from constants alone, and all the values that never change."""
+    nodes, fixed = set(), set(graph.constants)
+    for step in steps:
+        if isinstance(step, Node) and step.is_pure and fixed.issuperset(filter(None, step.inputs)):
+            fixed.update(step.outputs)
+            nodes.add(step)
+    return nodes, fixed
 
 
 def needed(graph: Graph, claims: Iterable[Claim]) -> list[Node | Claim]:
@@ -53,11 +53,7 @@ def partition(graph: Graph, claims: Collection[Claim]) -> tuple[list[Part | Clai
 def _steps(graph: Graph, claims: Sequence[Claim]) -> list[Part | Claim]:
     steps = needed(graph, claims)
     # What follows from constants alone is repeated in each part that reads it, for the host to fold.
-    fixed, repeated = set(graph.constants), set()
-    for step in steps:
-        if isinstance(step, Node) and step.is_pure and fixed.issuperset(filter(None, step.inputs)):
-            fixed.update(step.outputs)
-            repeated.add(step)
+    repeated, fixed = derived(graph, steps)
     stages = _stages(graph, [step for step in steps if step not in repeated], fixed - graph.constants.keys())
 
     result: list[Part | Claim] = []

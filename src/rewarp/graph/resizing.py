@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from rewarp.arrays import Geometry, element_of
 from rewarp.graph.neighbours import Ends
+from rewarp.graph.nodes import Shape
 from rewarp.graph.operations import Fusion, Operation
 from rewarp.model import formats
 from rewarp.model.roundings import Rounding
@@ -19,9 +21,19 @@ from rewarp.ops.conventions import NEAREST, Request
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
 
+_LONGEST_KEPT = 1 << 17  # the tables of a longer axis may be made again for each call
+
 
 def unchanged(length: int) -> Axis:
     return Request(NEAREST, length, length, None, None, False, "centers", None).identity()
+
+
+def cost(source: Shape, result: Shape, taps: int) -> float:
+    """About how many nanoseconds rewarp takes for each element of the result, with this many taps along an axis."""
+    last = max((axis for axis, pair in enumerate(zip(source, result, strict=True)) if len(set(pair)) > 1), default=0)
+    shrinkage, row = math.prod(source) / math.prod(result), math.prod(result[last:])
+    tables = 10 * (max(result) > _LONGEST_KEPT)
+    return 0.08 + 0.02 * taps + 0.04 * taps * min(shrinkage, 16) + 4 * taps * min(1.5 + shrinkage / 3, 3) / row + tables
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import math
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -12,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from rewarp import targets
-from rewarp.graph import fusion, partition, registry, report
+from rewarp.graph import choice, fusion, partition, registry, report
+from rewarp.graph.choice import Shapes
 from rewarp.graph.fusion import Claim
 from rewarp.graph.hosts import Argument, Host
 from rewarp.graph.partition import Part
-from rewarp.ops import arguments
+from rewarp.ops import arguments, devices
 
 _MOST_SHAPES = 256  # sets of input shapes whose plan is remembered
 _MOST_PLANS = 4  # different ways to split the model; each holds the host's copy of the weights
@@ -34,8 +34,8 @@ class Session:
     """
 
     def __init__(self, model: Any, device: str = "cpu", claim: str = "faster") -> None:
-        arguments.check_device(device)
-        takes_all = arguments.choice("claim", claim, ("faster", "all")) == "all" or device not in ("cpu", None)
+        is_elsewhere = devices.named(device) is not None
+        takes_all = arguments.choice("claim", claim, ("faster", "all")) == "all" or is_elsewhere
         self._host, self._threads = _open(model), targets.get_threads()
         self._graph = graph = self._host.graph
         self._outcomes = registry.convert(graph)
@@ -45,10 +45,9 @@ class Session:
         self._by_shapes: dict[Any, tuple[Claim, ...]] = {}
         self._by_magnitudes: dict[Any, tuple[Claim, ...]] = {}
 
-        shapes = {claim: getattr(graph.tensors.get(claim.output), "shape", None) for claim in self._claims}
-        sizes = {claim: math.prod(shape) for claim, shape in shapes.items() if shape and None not in shape}
-        self._candidates = self._claims if takes_all else self._paying(self._claims, sizes)
-        self._is_settled = takes_all or all(claim in sizes for claim in self._candidates)
+        shapes = choice.declared(graph, self._claims)
+        self._candidates = self._claims if takes_all else choice.paying(graph, self._claims, shapes, self._threads)
+        self._is_settled = takes_all or all(claim in shapes for claim in self._candidates)
         self._plan = self._plan_for(self._candidates)
 
     @property
@@ -88,18 +87,15 @@ class Session:
             raise TypeError(f"output_names must be None or a list of names, such as {list(self._names)}, not {names!r}")
         return [self._names[arguments.choice("a name in output_names", name, self._names)] for name in names]
 
-    def _paying(self, claims: Sequence[Claim], sizes: Mapping[Claim, int]) -> tuple[Claim, ...]:
-        return tuple(claim for claim in claims if partition.pays(claim, sizes.get(claim, 1 << 40), self._threads))
-
     def _choose(self, feed: Mapping[str, Any]) -> tuple[Claim, ...]:
-        """The claims to make. Where sizes are open, a run with all of them finds the sizes, once for each doubling."""
+        """The claims to make. Where shapes are open, a run with all of them finds the shapes, once for each doubling."""
         chosen, arrays = self._candidates, {name: one for name, one in feed.items() if isinstance(one, np.ndarray)}
         if not self._is_settled:
             magnitudes = frozenset((name, array.size.bit_length()) for name, array in arrays.items())
             if (known := self._by_magnitudes.get(magnitudes)) is None:
-                sizes: dict[Claim, int] = {}
-                self._plan_for(chosen).run((), feed, sizes)
-                known = self._paying([claim for claim in chosen if claim in sizes], sizes)
+                shapes: dict[Claim, Shapes] = {}
+                self._plan_for(chosen).run((), feed, shapes)
+                known = choice.paying(self._graph, list(shapes), shapes, self._threads)
                 _remember(self._by_magnitudes, magnitudes, known)
             chosen = known
         if len(arrays) == len(feed):
@@ -164,19 +160,22 @@ class _Plan:
             return
         read: set[str | None] = set(graph.outputs)
         for step in reversed(self.steps):
-            if isinstance(step, Part):
-                call: Callable[..., Any] = host.compile(step, threads)
-            else:
-                call = functools.partial(step.operation.run, step.fusion, device)
+            if isinstance(step, Claim):
+                call: Callable[..., Any] = functools.partial(step.operation.run, step.fusion, device)
+            elif step.inputs or not all(node.is_pure for node in step.nodes):
+                call = host.compile(step, threads)
+            else:  # it follows from constants alone
+                self._start.update(zip(step.outputs, host.compile(step, threads)(step.outputs, {}), strict=True))
+                continue
             self._calls.insert(0, (step, call, set(step.inputs) - read))  # it is the last to read those
             read.update(step.inputs)
-        self._start = {name: graph.constant(name) for name in read if name in graph.constants}
+        self._start |= {name: graph.constant(name) for name in read if name in graph.constants}
         self._start |= {None: None, **host.defaults}
-        made = {name for step in self.steps for name in (step.outputs if isinstance(step, Part) else [step.output])}
+        made = {name for step, *_ in self._calls for name in (step.outputs if type(step) is Part else [step.output])}
         self._passed_on = set(graph.outputs) - made
 
-    def run(self, outputs: Sequence[str], feed: Mapping[str, Any], sizes: dict[Claim, int] | None = None) -> list[Any]:
-        """`sizes` receives the size of each claim's output."""
+    def run(self, outputs: Sequence[str], feed: Mapping[str, Any], shapes: dict[Claim, Shapes] | None = None) -> list[Any]:
+        """`shapes` receives those that each claim meets."""
         step = None
         try:
             if self._whole:
@@ -189,8 +188,8 @@ class _Plan:
                     del results
                 else:
                     values[step.output] = call(*[values[name] for name in step.inputs])
-                    if sizes is not None:
-                        sizes[step] = values[step.output].size
+                    if shapes is not None:
+                        shapes[step] = values[step.inputs[0]].shape, values[step.output].shape
                 for name in spent:
                     del values[name]
         except MemoryError:

@@ -85,7 +85,7 @@ def _roi_align(node: Node, graph: Graph) -> Operation:
     size = attribute("output_height", 1), attribute("output_width", 1)
     if min(size) < 1 or regions.samples < 0:
         raise Declined("the output's size must be positive, and sampling_ratio at least 0")
-    return Call(node.inputs, savings.ROI_ALIGN[mode], functools.partial(_pool, regions, size))
+    return Call(node.inputs, savings.roi_align(mode, regions.samples), functools.partial(_pool, regions, size))
 
 
 def _pool(regions: Boxes, size: tuple[int, int], x: Any, corners: Any, images: Any, *, device: str) -> Any:
@@ -108,6 +108,7 @@ def _pool(regions: Boxes, size: tuple[int, int], x: Any, corners: Any, images: A
 
 def _plan_peaks(options: tuple[Any, ...], x: Geometry, boxes: Geometry, out: None) -> Recipe:
     (regions, size), layout = options, parse_layout("NCHW")
+    arguments.check_device("cpu")  # its only kernel
     if len(x.shape) != 4 or 0 in x.shape[2:]:
         raise ValueError(f"the input has shape {x.shape}, but needs (N, C, H, W), with some pixels")
     result = layout.result(x._replace(shape=(boxes.shape[0], *x.shape[1:])), size, x.element.native, out)
@@ -130,7 +131,9 @@ def _cast(node: Node, graph: Graph) -> Convert | None:
 
 @register("onnx", "Add", "Sub", "Mul", "Div")
 def _arithmetic(node: Node, graph: Graph) -> Convert | None:
-    return neighbours.arithmetic(graph, node.op_type.lower(), *node.inputs) if node.version >= 7 else None
+    if node.version < 7:  # they had other rules for broadcasting
+        return None
+    return neighbours.arithmetic(graph, node.op_type.lower(), node.input(0), node.input(1), node.outputs[0])
 
 
 @register("onnx", "QuantizeLinear", "DequantizeLinear")

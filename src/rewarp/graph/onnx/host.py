@@ -53,14 +53,15 @@ class OnnxHost:
         main.sort()
         # Before version 4, every weight had to be listed as an input. Since then, a feed may replace one that is.
         optional = [value for value in main.inputs if value.is_initializer()]
-        self.inputs = [_argument(value) for value in main.inputs if value not in optional]
-        self.outputs = list(map(_argument, main.outputs))
+        self.inputs = [_argument(value, value.shape) for value in main.inputs if value not in optional]
         self.defaults = {_name(value): _array(value) for value in optional if model.ir_version >= 4}
         if model.ir_version < 4:
             model.ir_version = 4
             for value in optional:
                 main.inputs.remove(value)
+        declared = [value.shape for value in main.outputs]
         self._infer()
+        self.outputs = list(map(_argument, main.outputs, declared))
 
         values = [*main.inputs, *main.initializers.values(), *(value for node in main for value in node.outputs)]
         self._values = {value.name: value for value in values if value.name}
@@ -85,7 +86,7 @@ class OnnxHost:
         for value in results:
             value.shape = None
         common.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=True)(model)
-        if untyped := [value for value in results if not value.type and value.uses()]:
+        if untyped := [value for value in results if not value.type and (value.uses() or value.is_graph_output())]:
             self._ask_host(untyped)
 
     def _ask_host(self, values: list[ir.Value]) -> None:
@@ -192,12 +193,11 @@ def _tensor(value: ir.Value) -> Tensor | None:
     return Tensor(dtype, lengths) if (dtype := value.type.dtype.numpy().name) in _PLAIN else None
 
 
-def _argument(value: ir.Value) -> Argument:
+def _argument(value: ir.Value, declared: ir.Shape | None) -> Argument:
     def words(type: Any) -> str:
         if isinstance(type, ir.SequenceType | ir.OptionalType):
             return f"{'seq' if isinstance(type, ir.SequenceType) else 'optional'}({words(type.elem_type)})"
         return f"tensor({type.dtype.name.lower()})" if type else ""
 
-    return Argument(
-        _name(value), words(value.type), [one if isinstance(one, int) else one.value for one in value.shape or ()]
-    )
+    lengths = [one if isinstance(one, int) else one.value for one in declared or value.shape or ()]
+    return Argument(_name(value), words(value.type), lengths)

@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from rewarp.compat.paddle import operator_axes
-from rewarp.graph import neighbours
+from rewarp.graph import neighbours, resizing
 from rewarp.graph.neighbours import ArgMax, Convert, Transpose
-from rewarp.graph.nodes import Declined, Graph, Node
+from rewarp.graph.nodes import Declined, Graph, Node, Shape
 from rewarp.graph.registry import register
 from rewarp.graph.resizing import Resize, unchanged
 from rewarp.model import formats
 from rewarp.model.roundings import Truncate
 from rewarp.model.separable import Axis
 from rewarp.ops import arguments
+
+_CONVOLUTIONS = ("conv2d", "conv2d_transpose", "depthwise_conv2d")
 
 
 @register("paddle", "nearest_interp", "bilinear_interp", "nearest_interp_v2", "bilinear_interp_v2")
@@ -43,9 +45,15 @@ def _interpolation(node: Node, graph: Graph) -> Resize:
         result[top : top + 2] = operator_axes(mode, is_v2, sources, shape[top : top + 2], *options)
         return result
 
+    def saving(source: Shape, result: Shape) -> float:
+        host = 0 if source == result else 1.2 if mode == "nearest" else 2.4
+        # A part that interpolates runs without oneDNN, which makes its convolutions a few times slower.
+        convolutions = 0.2 * result[1 if top == 2 else 3] * has_convolutions
+        return host + convolutions - resizing.cost(source, result, 1 if mode == "nearest" else 2)
+
+    has_convolutions = any(graph.meets(node, side, _CONVOLUTIONS, bool) for side in (graph.sources, graph.readers))
     # Paddle 3 would give other numbers for the first operators, so they are claimed at any size.
-    saving = math.inf if not is_v2 else 0.5 if mode == "nearest" else 1.0
-    return Resize(node.inputs, saving, dtype, axes, Truncate())
+    return Resize(node.inputs, saving if is_v2 else math.inf, dtype, axes, Truncate())
 
 
 @register("paddle", "transpose2")
@@ -71,8 +79,9 @@ def _scale(node: Node, graph: Graph) -> Convert | None:
 
 @register("paddle", "elementwise_add", "elementwise_sub", "elementwise_mul", "elementwise_div")
 def _arithmetic(node: Node, graph: Graph) -> Convert | None:
-    is_aligned_right = node.attributes.get("axis", -1) == -1
-    return neighbours.arithmetic(graph, node.op_type[-3:], *node.inputs[:2]) if is_aligned_right else None
+    if node.attributes.get("axis", -1) != -1:  # the sides' axes are not aligned at the last
+        return None
+    return neighbours.arithmetic(graph, node.op_type[-3:], node.input(0), node.input(1), node.outputs[0])
 
 
 @register("paddle", "arg_max")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,12 @@ def open_model(model: Any) -> PaddleHost:
     except MemoryError:
         raise
     except Exception as error:
-        raise ValueError(f"model is not a valid Paddle inference model, or is truncated: {error}") from error
+        raise ValueError(f"model is not a valid Paddle inference model, or is truncated: {_gist(error)}") from error
+
+
+def _gist(error: Exception) -> str:
+    """Paddle puts a listing of its caller's code before some messages."""
+    return "".join(re.findall(r"\([A-Z][A-Za-z]+\) .+", str(error))[-1:]) or str(error)
 
 
 class PaddleHost:
@@ -43,6 +49,8 @@ class PaddleHost:
             self._program = loaded = self._format(program, self._scope)
         if not loaded.fetches:
             raise ValueError("it fetches no output")
+        if (size := loaded.stored_size()) and os.path.getsize(stem + ".pdiparams") < size:
+            raise ValueError(f"{stem}.pdiparams must have {size} bytes")  # Paddle would make up its last weight's end
         self.graph = Graph("paddle", loaded.nodes, list(loaded.fetches.values()), loaded.tensors, loaded.constants)
         self.inputs = [self._argument(name, name) for name in feeds]
         self.outputs = [self._argument(*fetch) for fetch in loaded.fetches.items()]
@@ -64,7 +72,7 @@ class PaddleHost:
                     self._program.save(part, stem)
                 predictor = self._predictor(part, stem, threads)
         except Exception as error:
-            raise ValueError(f"model is not valid, or Paddle cannot run it: {error}") from error
+            raise ValueError(f"model is not valid, or Paddle cannot run it: {_gist(error)}") from error
         feeds = {name: predictor.get_input_handle(name) for name in predictor.get_input_names()}
         fetches, running = dict(zip(part.outputs, predictor.get_output_names(), strict=True)), threading.Lock()
 

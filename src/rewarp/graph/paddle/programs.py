@@ -26,6 +26,7 @@ class _Format:
         self.tensors: dict[str, Tensor] = {}
         self.constants: dict[str, Callable[[], Any]] = {}
         self.fetches: dict[str, str] = {}  # each output's name, and its value's
+        self._weights: set[str] = set()  # their names in the scope
         self._read()
 
     def _read(self) -> None:
@@ -34,6 +35,11 @@ class _Format:
     def _describe(self, name: str, value: Any) -> None:
         if (dtype := paddle.base.data_feeder.convert_dtype(value.dtype)) in _PLAIN:
             self.tensors[name] = Tensor(dtype, tuple(None if length < 0 else length for length in value.shape))
+
+    def stored_size(self) -> int:
+        """How many bytes the weights take in a file."""
+        tensors = (self._scope.find_var(name).get_tensor() for name in self._weights)
+        return sum(len(paddle.base.core.save_dense_tensor_to_memory(tensor)) for tensor in tensors)
 
     def _weight(self, name: str) -> Any:
         return np.array(self._scope.find_var(name).get_tensor())
@@ -61,6 +67,7 @@ class FirstFormat(_Format):
                 self._describe(name, variable)
                 if variable.persistable:
                     self.constants[name] = functools.partial(self._weight, name)
+                    self._weights.add(name)
 
     def _node(self, place: int, op: Any, writes: collections.Counter[str]) -> Node:
         slots, attributes = {slot: op.input(slot) for slot in op.input_names}, _frozen(op.all_attrs())
@@ -124,6 +131,7 @@ class NewFormat(_Format):
                 self.nodes.append(self._node(place, op, kind, attributes))
                 if kind == "parameter":
                     self.constants[name] = functools.partial(self._weight, attributes["parameter_name"])
+                    self._weights.add(attributes["parameter_name"])
                 elif kind == "full" and name in self.tensors:
                     self.constants[name] = functools.partial(
                         np.full, attributes["shape"], attributes["value"], self.tensors[name].dtype

@@ -1,0 +1,118 @@
+"""What stands for a claim in PyTorch's graph.
+
+A claim that needs a gradient, or has nothing fused, is a call of rewarp's own functions, which trace to the operators
+of `rewarp.autograd`. Any other is the operator `rewarp::fused`, which runs it as a session would.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from rewarp.graph.fusion import Claim
+from rewarp.graph.operations import Call, Fusion, Operation
+from rewarp.graph.sampling import AffineSample, units
+from rewarp.graph.torch.converters import FAR
+from rewarp.graph.torch.reading import TorchGraph, leaves, likely
+from rewarp.ops.conventions import LINEAR
+from rewarp.ops.warp import warp
+
+
+class _Fused(NamedTuple):
+    operation: Any
+    fusion: Fusion
+    arguments: Any  # with the types `Tensor` and `SymInt` in place of those that each call gives
+    order: list[int]  # of the result's axes in memory
+    dtype: Any
+
+    def allocate(self, shape: Sequence[Any]) -> Any:
+        return torch.empty_permuted(shape, self.order, dtype=self.dtype, device="cpu")
+
+
+_fused: list[_Fused] = []  # an operator takes only plain values, so it is given a place in this
+
+
+def _run(number: int, tensors: list[Any], lengths: list[int], shape: list[int]) -> Any:
+    fused = _fused[number]
+    given = {torch.Tensor: (tensor.numpy(force=True) for tensor in tensors), torch.SymInt: iter(lengths)}
+    arrays = torch.fx.node.map_aggregate(fused.arguments, lambda one: next(given[one]) if one in given else one)
+    result = fused.allocate(shape)
+    fused.operation.run(fused.fusion, "cpu", *arrays, out=result.numpy())
+    return result
+
+
+_library = torch.library.Library("rewarp", "FRAGMENT")
+_library.define("fused(int number, Tensor[] tensors, SymInt[] lengths, SymInt[] shape) -> Tensor")
+_library.impl("fused", _run, "CPU")
+_library.impl("fused", torch.library.fallthrough_kernel, "Autograd")
+torch.library.register_fake(
+    "rewarp::fused", lambda number, tensors, lengths, shape: _fused[number].allocate(shape), lib=_library
+)
+
+
+def add_fused(claim: Claim, graph: TorchGraph, traced: Any) -> Any:
+    """Add a node to the FX graph, for a result that needs no gradient."""
+    tensors, lengths = [], []
+
+    def mark(value: Any) -> Any:
+        if isinstance(value, torch.SymInt):
+            lengths.append(value)
+            return torch.SymInt
+        return float(value) if isinstance(value, torch.SymFloat) else value
+
+    arguments = []
+    for name in claim.inputs:
+        if is_tensor := isinstance(graph.example(name), torch.Tensor):
+            tensors.append(graph.arguments[name])
+        arguments.append(torch.Tensor if is_tensor else torch.fx.node.map_aggregate(graph.example(name), mark))
+    result = graph.example(claim.output)
+    _fused.append(_Fused(claim.operation, claim.fusion, tuple(arguments), _order(result), result.dtype))
+    numbers = traced.materialize_symints([*lengths, *result.shape])
+    parts = len(_fused) - 1, tensors, numbers[: len(lengths)], numbers[len(lengths) :]
+    return traced.call_function(torch.ops.rewarp.fused.default, parts)
+
+
+def can_fuse(claim: Claim, graph: TorchGraph) -> bool:
+    """Not with lengths that depend on a tensor's values, such as the number of boxes that a detector has kept."""
+    values = leaves([graph.example(name) for name in (*claim.inputs, claim.output)])
+    is_known = not torch.fx.experimental.symbolic_shapes.free_unbacked_symbols([one for one in values if one is not None])
+    return is_known and not graph.example(claim.output).requires_grad
+
+
+def function_of(operation: Operation) -> Callable[..., Any] | None:
+    if isinstance(operation, AffineSample):
+        return functools.partial(_warp, operation)
+    return functools.partial(operation.function, device=None) if isinstance(operation, Call) else operation.differentiable
+
+
+def add_call(claim: Claim, graph: TorchGraph, traced: Any, has_channels_last: bool) -> Any:
+    """Add a node to the FX graph, for a claim without neighbours. Inductor drops the copies that change no layout."""
+    function: Any = function_of(claim.operation)
+    order = _order(graph.example(claim.output))
+    inverse = sorted(range(len(order)), key=order.__getitem__)
+
+    def resample(x: Any, *others: Any) -> Any:
+        result = function(x.contiguous(memory_format=torch.channels_last) if has_channels_last else x, *others)
+        return result.permute(order).contiguous().permute(inverse)  # later views rely on PyTorch's own strides
+
+    return traced.call_function(resample, tuple(graph.arguments[name] for name in claim.inputs))
+
+
+def _order(tensor: Any) -> list[int]:
+    return sorted(range(tensor.ndim), key=lambda axis: -likely(tensor.stride(axis)))
+
+
+def _warp(operation: AffineSample, x: Any, theta: Any, shape: Sequence[Any]) -> Any:
+    sample, size = operation.sample, tuple(shape[2:])
+    counts, lengths = (
+        torch.stack([torch.scalar_tensor(length, dtype=torch.float64, device="cpu") for length in reversed(sides)])
+        for sides in (size, x.shape[2:])
+    )
+    identity = torch.eye(len(size) + 1, dtype=torch.float64, device="cpu")
+    to_grid, scales, centres = units(identity, counts, lengths, operation.grid.align_corners, sample.align_corners)
+    matrices = theta.double().nan_to_num(FAR, FAR, -FAR) @ to_grid * scales + centres
+    method = "linear" if sample.filter == LINEAR else sample.filter  # an operator's options name that one
+    return warp(x, matrices, size, inverse=True, method=method, border=sample.border)
