@@ -64,6 +64,31 @@ def test_wide_and_narrow_tiles_agree(rng, degrees, border):
     assert_accurate(rotated, reference.rotate(view, degrees, border=border), view)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "method", "border"),
+    [
+        ("uint8", "nearest", "wrap"),
+        ("uint8", "linear", "constant"),
+        ("uint8", "cubic", "edge"),
+        ("int8", "linear", "reflect"),
+    ],
+)
+def test_squares_agree_with_rows(rng, dtype, method, border):
+    """Planes of bytes go in squares where those fit, which a source with a gap between its pixels never does."""
+    options = {"method": method, "border": border, "layout": "CHW", "inverse": True}
+    with targets.use(next(target for target in targets.runnable() if target.window == 64)):
+        for source in [(16, 16), (17, 90), (75, 141)]:
+            x = noise(rng, (2, *source), dtype)
+            spaced = np.repeat(x, 2, -1)[..., ::2]
+            for scale, angle in [(1, 0), (1, np.pi / 2), (0.1, 3), (1, 0.7), (1.45, 0.8), (2.1, 0.02), (3, 2)]:
+                turn = scale * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+                matrix = np.column_stack([turn, np.divide(source[::-1], 2) - turn @ (70, 21)])
+                for end, rows in (("first", np.s_[:, ::-1]), ("last", np.s_[:, ::-1]), ("last", np.s_[:])):
+                    out = guarded(np.zeros((2, 43, 128), dtype), end)
+                    rw.warp(guarded(x, end)[rows], matrix, (43, 128), out=out, **options)
+                    assert_array_equal(out, rw.warp(spaced[rows], matrix, (43, 128), **options))
+
+
 @pytest.mark.parametrize("size", [(128, 1), (77, 1), (64, 3), (11, 5)])
 def test_short_rows(rng, size):
     x, positions = noise(rng, (19, 23, 3)), scattered_positions(rng, (19, 23), size)

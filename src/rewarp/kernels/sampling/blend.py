@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 from rewarp import lang
+from rewarp.kernels.sampling.squares import walk
 from rewarp.kernels.sampling.staging import Record, every
 from rewarp.kernels.sampling.taps import Blender, Group, Run, rows
 from rewarp.kernels.sampling.window import Lanes, Window, in_order, widened
@@ -177,7 +178,7 @@ def sums(blender: Blender, *arguments: Value) -> None:
             checksum.value += sum(values[1:], values[0])
         return _stored(blender, Fields(run.record, Record), values)
 
-    for row in rows(blender, run, lanes.pixels, _lines(blender, run)):
+    for row in walk(blender, run, lanes.pixels, _lines(blender, run)):
         row.blend(combine)
         if is_checked:
             with when(lang.any_lane(checksum.value != checksum.value), likely=False):

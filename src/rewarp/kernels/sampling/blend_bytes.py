@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rewarp import lang, targets
-from rewarp.kernels.sampling.taps import Blender, Group, Run, power_of_two, rows
+from rewarp.kernels.sampling.squares import SIDE, walk
+from rewarp.kernels.sampling.taps import Blender, Group, Run, power_of_two
 from rewarp.lang import SEGMENT, Type, Value, int8, int16, int32, uint8
 
 # Levels are held times 64: a difference of two then fits 16 bits, and the factor itself a signed byte.
@@ -23,6 +24,8 @@ def copy(blender: Blender, *arguments: Value) -> None:
     pixels, excess = copy_shape(blender)
     size = blender.arrangement.channels * element.size + excess
     count = min(max(SEGMENT // size, 1), pixels, 8)
+    if blender.in_squares:
+        pixels = count = SIDE**2
 
     def combine(group: Group, lines: list[Value]) -> list[Value]:
         parts = [group.fetch(lines, range(first, first + count), size)[0] for first in range(0, pixels, count)]
@@ -30,7 +33,7 @@ def copy(blender: Blender, *arguments: Value) -> None:
             return parts
         return [lang.swap_bytes(part.bitcast(Type("uint", 8 * element.size))) for part in parts]
 
-    for row in rows(blender, run, pixels, [lang.lift(0)]):
+    for row in walk(blender, run, pixels, [lang.lift(0)]):
         row.blend(combine)
 
 
@@ -77,7 +80,7 @@ def fixed(blender: Blender, *arguments: Value) -> None:
         return [lang.shuffle(left, picks, right) for left, right in sides]
 
     def fraction(group: Group, axis: int, half: int) -> Value:
-        staged = lang.load(run.staging.weights(axis, int32).at(group.first), int32.vector(pixels))
+        staged = group.weights(axis, int32.vector(pixels))
         if padded == 1:
             return lang.narrow(staged[: pixels // 2], staged[pixels // 2 :], int16)
         return lang.shuffle(staged.bitcast(int16), [2 * pixel for pixel, _ in vectors[half]])
@@ -104,5 +107,5 @@ def fixed(blender: Blender, *arguments: Value) -> None:
             return [lang.narrow(results[0], results[1], uint8)]
         return [lang.shuffle(lang.clamp(results[0], 0, 255).to(uint8), map(vectors[0].index, slots))]
 
-    for row in rows(blender, run, pixels, run.lines(blender.rank, 2)):
+    for row in walk(blender, run, pixels, run.lines(blender.rank, 2)):
         row.blend(combine)

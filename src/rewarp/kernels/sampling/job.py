@@ -187,7 +187,8 @@ def job(problem: Sampling) -> targets.Job:
 
     # Where lines of the source compete for the same few cache sets, a matrix that crosses them needs narrow tiles.
     line = abs(source.strides[-2])
-    narrows = isinstance(positions, Matrix) and pitch == TILE_WIDTH and (line % 512 == 0 or line > 8192)
+    competes = (line % 512 == 0 or line > 8192) and not variants.in_squares
+    narrows = isinstance(positions, Matrix) and pitch == TILE_WIDTH and competes
     task_rows = height if blocks.packs else rows * (1 + narrows)
     parts = 1 if blocks.packs else math.ceil(width * task_rows * work / blocks.number / _TASK_WORK)
     task_width = -(-width // (parts * TILE_WIDTH)) * TILE_WIDTH

@@ -11,6 +11,7 @@ from rewarp.kernels.sampling.sources import Source, open_rows, read_matrix
 from rewarp.kernels.sampling.staging import (
     BLANK,
     BORDER,
+    CELL_BITS,
     INSIDE,
     TILE,
     TILE_ROWS,
@@ -41,6 +42,7 @@ class Locator(NamedTuple):
     cell: Type
     offset: Type
     fraction: Type
+    stages_cells: bool = False  # in place of offsets
 
 
 class SourceAxis:
@@ -192,7 +194,7 @@ def _locate_uniform(stager: _Stager, matrix: Matrix, entries: list[list[Value]],
 
     Under perspective the corners are only a good guess, which is checked on the way.
     """
-    job, staging, lanes, rank, count = stager.job, stager.staging, left.lanes, len(stager.axes), len(entries)
+    job, staging, lanes, rank = stager.job, stager.staging, left.lanes, len(stager.axes)
     x, y, z = ((start + job.origin[axis]).to(float64) for axis, start in enumerate(tile[:3]))
     right, down = (lang.constant(float64, *(lane >> bit & 1 for lane in range(lanes))) for bit in (0, 1))
     corners = [x + right * (tile.pitch - 1).to(float64), y + down * (tile.rows - 1).to(float64), z]
@@ -202,18 +204,20 @@ def _locate_uniform(stager: _Stager, matrix: Matrix, entries: list[list[Value]],
         lang.all_lanes(stager.quick(stager.split(extremes)[0])),
         stager.are_far(extremes) & (not matrix.perspective),
     )
-    starts, valid = Array(lang.allocate(8 * count * TILE_ROWS), float64), low_bits(tile.width)
-    for row in loop(select(is_inside | is_blank, tile.rows, 0)):
-        staging.inside[row], staging.blank[row] = select(is_inside, valid, 0), select(is_inside, 0, valid)
-        staging.border[row] = 0
-        for number, start in enumerate(matrix.starts(entries, [y + row.to(float64), z][: rank - 1], biases)):
-            starts[row * count + number] = start
+    starts, valid = [Array(lang.allocate(8 * TILE_ROWS), float64) for _ in entries], low_bits(tile.width)
+    for row in loop(0, select(is_inside | is_blank, tile.rows, 0), lanes // 2):
+        for masks, is_set in ((staging.inside, is_inside), (staging.blank, ~is_inside)):
+            lang.store(masks.at(row), select(is_set, valid, 0).repeat(lanes // 2))
+        lang.store(staging.border.at(row), lang.constant(uint64.vector(lanes // 2), 0))
+        line = [y + row.to(float64) + lang.lane_numbers(lanes // 2, float64), z][: rank - 1]
+        for own, start in zip(starts, matrix.starts(entries, line, biases), strict=True):
+            lang.store(own.at(row), start)
     slopes, unmarked = [[line[0].repeat(lanes)] for line in entries], replace(matrix, marks_horizon=False)
     highest = [Variable(lang.constant(axis.last.type, axis.last.type.limits[0])) for axis in stager.axes]
     for column in loop(0, select(is_inside, tile.pitch, 0), lanes):
         across = left + column.to(float64)
         for row in loop(tile.rows):
-            places = unmarked.along(slopes, [starts[row * count + number] for number in range(count)], across, biases)
+            places = unmarked.along(slopes, [own[row] for own in starts], across, biases)
             firsts, fractions = stager.split(places)
             stager.store_quick(row * tile.pitch + column, firsts, fractions)
             for axis, first, found in zip(stager.axes, firsts, highest, strict=True) if matrix.perspective else ():
@@ -257,8 +261,11 @@ class _Stager(NamedTuple):
         for plane, value in enumerate(axis.staged(fraction, distance), number * axis.taps if type.is_float else number):
             lang.store(self.staging.weights(plane, type).at(index), value)
 
+    def staged_place(self, firsts: list[Value]) -> Value:
+        return firsts[0] + (firsts[1] << CELL_BITS) if self.locator.stages_cells else self.offset_of(firsts)
+
     def store_quick(self, index: Value, firsts: list[Value], fractions: list[Value]) -> None:
-        lang.store(self.staging.offsets(self.locator.offset).at(index), self.offset_of(firsts))
+        lang.store(self.staging.offsets(self.locator.offset).at(index), self.staged_place(firsts))
         for number, fraction in enumerate(fractions):
             self.store_weights(index, number, fraction, None)
 
@@ -274,10 +281,8 @@ class _Stager(NamedTuple):
         with lang.otherwise():
             blank = some([gives_blank(*items) for items in zip(axes, places, firsts, strict=True)])
             mark(staging.blank, blank)
-            offsets, safe = (
-                staging.offsets(locator.offset).at(index),
-                job.safe_offset.to(locator.offset).repeat(blank.lanes),
-            )
+            offsets = staging.offsets(locator.offset).at(index)
+            safe = lang.lift(0 if locator.stages_cells else job.safe_offset).to(locator.offset).repeat(blank.lanes)
             lang.store(offsets, safe)
             with when(~lang.all_lanes(blank)):
                 moved = [
@@ -286,7 +291,7 @@ class _Stager(NamedTuple):
                 offset = self.offset_of(moved)
                 overhangs = [axis.overhangs(first) for axis, first in zip(axes, moved, strict=True) if not axis.slides]
                 is_border = some([offset > job.last_offset.to(locator.offset), *overhangs])
-                lang.store(offsets, select(is_border | blank, safe, offset))
+                lang.store(offsets, select(is_border | blank, safe, self.staged_place(moved)))
                 mark(staging.border, is_border & ~blank)
 
     def store_axis(self, index: Value, number: int, place: Value, first: Value, fraction: Value) -> Value:

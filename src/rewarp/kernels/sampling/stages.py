@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, taps, transfer, transpose, weigh, window
+from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, squares, taps, transfer, transpose, weigh, window
 from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import PATCH_PIXELS, Stages
 from rewarp.kernels.sampling.taps import Arrangement, Blender, power_of_two
@@ -119,6 +119,7 @@ class Variants:
     def __init__(self, problem: Sampling, packs: bool) -> None:
         self.blender = blender = blender_for(problem)
         (rule, working), locator = blender.arithmetic, locator_for(problem, blender)
+        self.in_squares = squares.suits(blender, problem.source.size)
         self.is_planar = blender.arrangement.kind == "planes"
         self.patch = blender.source if problem.holds_fill or rule != "float" else _element(working)
         self.weights = problem.rank * (1 if rule == "fixed" else blender.taps) * (blender.taps > 1)  # planes of them
@@ -151,8 +152,9 @@ class Variants:
             deliver = targets.compiled(transfer.transfer, transfer.PARAMETERS, size)
         self.stages = Stages(
             targets.compiled(transpose.pack, transpose.PACK_PARAMETERS, blender.source.size) if packs else 0,
-            targets.compiled(locate.locate, locate.PARAMETERS, locator),
+            targets.compiled(locate.locate, locate.PARAMETERS, locator._replace(stages_cells=self.in_squares)),
             (_weigher(locator, blender, 0), _weigher(locator, blender, 1), _weigher(locator, blender, 2)),
+            targets.compiled(body, taps.PARAMETERS, blender._replace(in_squares=self.in_squares)),
             targets.compiled(body, taps.PARAMETERS, blender),
             targets.compiled(body, taps.PARAMETERS, patch_blender),
             targets.compiled(mend.mend, mend.PARAMETERS, mender) if has_border else 0,

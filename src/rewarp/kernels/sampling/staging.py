@@ -13,6 +13,7 @@ TILE_WIDTH = 64  # a row's pixels have a bit each in a mask
 TILE_ROWS = 128
 TILE_PIXELS = 1024
 PATCH_PIXELS = 64
+CELL_BITS = 16  # a cell is the x and then the y of a first tap, in one int32
 
 INSIDE, BLANK, BORDER = 1, 2, 4  # the kinds of pixel
 
@@ -52,6 +53,7 @@ class Stages(NamedTuple):
     locate: Address
     weigh: tuple[Address, Address, Address]  # for each axis; 0 if there is nothing to do
     blend: Address
+    blend_rest: Address  # what a `blend` in squares leaves
     blend_patches: Address
     mend: Address  # 0 if no pixel can be on the border
     fill: Address

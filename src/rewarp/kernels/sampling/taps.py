@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from rewarp import lang
+from rewarp import lang, targets
 from rewarp.arrays import Element
 from rewarp.kernels.sampling.staging import VIEW, Staging, View, low_bits
 from rewarp.lang import SEGMENT, Type, Value, float64, int64, loop, pointer, select, uint8, when
@@ -44,6 +45,7 @@ class Blender(NamedTuple):
     unpremultiplies: bool
     rescales: bool
     rounding: Rounding | None
+    in_squares: bool = False
 
 
 class Run(NamedTuple):
@@ -81,13 +83,18 @@ class Run(NamedTuple):
         return [self.source.y * y + self.source.z * z for z in range(taps if rank == 3 else 1) for y in range(taps)]
 
 
-class Group(NamedTuple):
+@dataclass(frozen=True)
+class Group:
     """Consecutive pixels of a tile."""
 
     blender: Blender
     run: Run
     first: Value  # its index in the staging
     channel: Value  # bytes from a pixel's first channel to the first that is wanted
+
+    def weights(self, plane: int | Value, type: Type) -> Value:
+        """A vector with a lane for each pixel."""
+        return lang.load(self.run.staging.weights(plane, type.scalar).at(self.first), type)
 
     def _offsets(self, pixels: Sequence[int]) -> list[Value]:
         """Loads are scarcer than shifts, so one load fetches the offsets of two neighbours."""
@@ -167,7 +174,7 @@ class Row(NamedTuple):
                         lang.prefetch(line + place + offset)
         for step in loop(0, run.channels, count):
             channel = lang.minimum(step, run.channels - count)
-            parts = combine(group._replace(channel=channel * blender.source.size), self.lines)
+            parts = combine(replace(group, channel=channel * blender.source.size), self.lines)
             pieces = [piece for part in parts for piece in lang.split(part.bitcast(uint8), self.pixels // len(parts))]
             for pixel, piece in enumerate(pieces):
                 lang.store(target + pixel * run.target.x + channel * blender.result.size, piece)
@@ -220,13 +227,18 @@ def _survey(blender: Blender, run: Run) -> tuple[Value, Value]:
 
 
 def _store_packed(address: Value, parts: Sequence[Value], pixels: int, blender: Blender) -> None:
-    """Store pixels without their padding. A store may run over into what the next one writes."""
+    """Store pixels without their padding."""
     arrangement, size = blender.arrangement, blender.result.size
     channels = range(arrangement.channels)[:: -1 if arrangement.is_reversed else 1]
     pixel = [channel * size + byte for channel in channels for byte in range(size)]
     slot, place = sum(part.type.size for part in parts) // pixels, 0
     is_ready = pixel == list(range(slot))
-    for part in parts:
+    if targets.current().window > SEGMENT and not is_ready:
+        whole = lang.concatenate(parts).bitcast(uint8)
+        used = [start + byte for start in range(0, whole.lanes, slot) for byte in pixel]
+        lang.store(address, lang.shuffle(whole, used))
+        return
+    for part in parts:  # a store may run over into what the next one writes
         for piece in lang.split(part.bitcast(uint8), 1 if is_ready else max(part.type.size // max(slot, SEGMENT), 1)):
             used = [start + byte for start in range(0, piece.lanes, slot) for byte in pixel]
             stored = piece if is_ready else lang.opaque(lang.shuffle(piece, (used + [-1] * piece.lanes)[: piece.lanes]))

@@ -5,16 +5,19 @@ channels are blended in as many parts, each with the same pixels of every unit:
 
     part 0:  R0 G0 B0 -- | R4 G4 B4 --        part 1:  R1 G1 B1 -- | R5 G5 B5 --        ...
 
+Where permutes are wide, each part has consecutive pixels instead, and one load brings two words.
+
 A "word" is the memory that fills one pixel's lanes. It holds one tap, or several of a narrow integer type.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rewarp import lang, targets
 from rewarp.kernels.sampling.taps import Blender, Group, power_of_two
-from rewarp.lang import Value, float32, int16, int32, uint8
+from rewarp.lang import SEGMENT, Value, float32, int16, int32, uint8
 from rewarp.model import formats
 
 UNIT = 4
@@ -30,17 +33,24 @@ class Lanes:
         self.parts = padded if padded <= UNIT else 1
         self.in_unit = max(UNIT // padded, 1)  # pixels
         self.pixels = self.count * self.parts // padded  # in a group
-        self.members = [pixel for pixel in range(self.pixels) if padded > UNIT or pixel % UNIT < self.in_unit]
+        self.is_wide = targets.current().window > SEGMENT
+        self.part_step = self.count // padded if self.is_wide else self.in_unit  # pixels
+        is_whole = self.is_wide or padded > UNIT
+        members = [pixel for pixel in range(self.pixels) if is_whole or pixel % UNIT < self.in_unit]
+        self.members = members[: self.count // padded]
         is_plain = element.name != "float16" and not element.swapped and working.bits == 32 and blender.taps > 1
         self.word_taps = max(4 // element.size, 1) if arrangement.adjacent and is_plain else 1
         self.words = -(-blender.taps // self.word_taps)  # in a line
         self.together = min(power_of_two(self.words), self.in_unit) if arrangement.adjacent else 1  # in a load
+        self.word_size = self.word_taps * padded * element.size
+        pairs = self.is_wide and arrangement.adjacent and padded == UNIT and self.word_size <= SEGMENT
+        self.span = 2 if pairs and self.words % 2 == 0 else 1  # words in a load, where `together` is 1
 
 
 def shape(blender: Blender) -> tuple[int, int]:
     """Pixels at a time, and the bytes that a load reads beyond a line of taps."""
     lanes, channels = Lanes(blender), blender.arrangement.channels
-    taps = lanes.together * lanes.word_taps
+    taps = lanes.together * lanes.span * lanes.word_taps
     return lanes.pixels, (-blender.taps % taps * channels + taps * (lanes.padded - channels)) * blender.source.size
 
 
@@ -49,7 +59,7 @@ class Window:
 
     def __init__(self, group: Group, part: int | Value) -> None:
         self.blender, self.lanes = group.blender, Lanes(group.blender)
-        self.group = group._replace(first=group.first + part * self.lanes.in_unit)
+        self.group = replace(group, first=group.first + part * self.lanes.part_step)
         members, in_unit, together = self.lanes.members, self.lanes.in_unit, self.lanes.together
         # A load brings several words of one pixel, so it takes as many vectors to have those words of every pixel.
         self.loads = [
@@ -58,10 +68,9 @@ class Window:
         ]
 
     def weight(self, axis: int, tap: int | Value) -> Value:
-        """With a lane for each pixel of the group."""
-        working = self.blender.arithmetic.working
-        plane = self.group.run.staging.weights(axis * self.blender.taps + tap, working)
-        return lang.load(plane.at(self.group.first), working.vector(self.lanes.pixels))
+        """With a lane for each pixel from the part's first on."""
+        type = self.blender.arithmetic.working.vector(power_of_two(self.lanes.members[-1] + 1))
+        return self.group.weights(axis * self.blender.taps + tap, type)
 
     def line_weight(self, z: int | Value, y: int | Value) -> Value:
         return self.weight(1, y) if self.blender.rank == 2 else self.weight(1, y) * self.weight(2, z)
@@ -80,13 +89,20 @@ class Window:
         """Each line's words, as they lie in memory."""
         lanes, element, arrangement = self.lanes, self.blender.source, self.blender.arrangement
         step = arrangement.channels * element.size if arrangement.adjacent else self.group.run.source.x
-        size = lanes.together * lanes.word_taps * lanes.padded * element.size
+        words = lanes.together * lanes.span
         type = formats.storage(element) if lanes.word_taps == 1 else int32
         vectors = [
-            self.group.fetch([line + tap * step for line in lines], pixels, size)
-            for tap in range(0, self.blender.taps, lanes.together * lanes.word_taps)
+            self.group.fetch([line + tap * step for line in lines], pixels, words * lanes.word_size)
+            for tap in range(0, self.blender.taps, words * lanes.word_taps)
             for pixels in self.loads
         ]
+        if lanes.span > 1:
+            firsts = [byte for byte in range(vectors[0][0].lanes) if byte // lanes.word_size % 2 == 0]
+            vectors = [
+                [lang.opaque(lang.shuffle(pairs, [byte + start for byte in firsts])) for pairs in loaded]
+                for loaded in vectors
+                for start in (0, lanes.word_taps * arrangement.channels * element.size)
+            ]
         return [[vector.bitcast(type) for vector in line] for line in zip(*vectors, strict=True)]
 
     def by_word(self, vectors: list[Value]) -> list[Value]:
@@ -162,7 +178,11 @@ def widened(stored: Value, blender: Blender) -> Value:
 
 
 def in_order(parts: Sequence[Value], lanes: Lanes) -> Sequence[Value]:
-    """Pieces that follow each other in memory, from vectors whose units do."""
+    """Pieces that follow each other in memory, from a group's parts, some of which `lang.narrow` may have joined."""
+    if lanes.is_wide:
+        joined = lanes.parts // len(parts)
+        units = [unit * joined + part for part in range(joined) for unit in range(lanes.count // UNIT)]
+        return [lang.shuffle(part, [unit * UNIT + lane for unit in units for lane in range(UNIT)]) for part in parts]
     if len(parts) == 1:
         return parts
     return [
