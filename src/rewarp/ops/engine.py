@@ -79,6 +79,10 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, *inputs: Any) -> A
     else:
         operands, key = [], (planner, settings.epoch, options)
         for array in inputs if out is None else (*inputs, out):
+            if type(array) is np.ndarray:  # as below, but quicker
+                operands.append(array)
+                key += (("numpy", array.shape, array.strides, array.dtype),)
+                continue
             operand, signature = KINDS[type(array)].open(array)
             if type(operand) is Spec:
                 return _describe(planner, options, out, inputs)

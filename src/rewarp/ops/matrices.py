@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from rewarp import arrays
 from rewarp.arrays import KINDS, Pointer, Spec, is_on_device
 from rewarp.ops import devices
 from rewarp.ops.sampling import check_real
+
+_FLOAT64 = np.dtype(np.float64)
+_AFFINE, _SQUARE = struct.Struct("6d"), struct.Struct("9d")
+_LAST_ROW = struct.pack("3d", 0, 0, 1)
 
 
 def numbers_of(name: str, array: Any) -> Any:
@@ -59,7 +64,8 @@ def to_source(matrix: Any, inverse: bool) -> Any:
     if type(matrix) is not np.ndarray and is_on_device(matrix):
         check_shape(tuple(matrix.shape))
         return devices.recipes().numbers_of("matrix", matrix, not inverse)
-    matrix = numbers_of("matrix", matrix)
+    if type(matrix) is not np.ndarray or matrix.dtype is not _FLOAT64:
+        matrix = numbers_of("matrix", matrix)
     shape = matrix.shape
     if shape in ((2, 3), (3, 3)) and type(matrix) is not Spec:
         quick = _in_plane(matrix.tobytes(), inverse)
@@ -68,6 +74,7 @@ def to_source(matrix: Any, inverse: bool) -> Any:
     check_shape(shape)
     if type(matrix) is Spec:
         return matrix
+    matrix = np.ascontiguousarray(matrix)
     check_finite("matrix", matrix)
     if shape[-2] == shape[-1] and not matrix[..., -1, :-1].any() and matrix[..., -1, -1].all():
         matrix = matrix[..., :-1, :] / matrix[..., -1:, -1:]
@@ -81,24 +88,26 @@ def to_source(matrix: Any, inverse: bool) -> Any:
     return inverted
 
 
+def affine(*entries: float) -> Any:
+    """A 2x3 matrix, made in half the time that `np.array` takes."""
+    return np.ndarray((2, 3), _FLOAT64, bytearray(_AFFINE.pack(*entries)))
+
+
 @functools.lru_cache(16)
 def _in_plane(matrix: bytes, inverse: bool) -> Any:
     """`to_source` for one 2-D matrix, at a tenth of NumPy's cost; None if it is not plainly sound."""
-    entries = memoryview(matrix).cast("d").tolist()
-    a, b, x, c, d, y, p, q, w = entries if len(entries) == 9 else (*entries, 0.0, 0.0, 1.0)
+    a, b, x, c, d, y, p, q, w = _SQUARE.unpack(matrix if len(matrix) == _SQUARE.size else matrix + _LAST_ROW)
     if not inverse:  # the adjugate, since a homogeneous matrix may have any scale
-        a, b, x, c, d, y, p, q, w = (
-            *(d * w - y * q, x * q - b * w, b * y - x * d),
-            *(y * p - c * w, a * w - x * p, x * c - a * y),
-            *(c * q - d * p, b * p - a * q, a * d - b * c),
-        )
-        if not 1e-100 < abs(entries[0] * a + entries[1] * c + entries[2] * p) < 1e100:
+        first, second, third = d * w - y * q, y * p - c * w, c * q - d * p
+        if not 1e-100 < abs(a * first + b * second + x * third) < 1e100:
             return None
+        b, x, d, y, q, w = x * q - b * w, b * y - x * d, a * w - x * p, x * c - a * y, b * p - a * q, a * d - b * c
+        a, c, p = first, second, third
     if not math.isfinite(a + b + x + c + d + y + p + q + w):
         return None
     if p or q or not w:
-        return np.array((a, b, x, c, d, y, p, q, w)).reshape(3, 3)
-    return np.array((a / w, b / w, x / w, c / w, d / w, y / w)).reshape(2, 3)
+        return np.ndarray((3, 3), _FLOAT64, bytearray(_SQUARE.pack(a, b, x, c, d, y, p, q, w)))
+    return affine(a / w, b / w, x / w, c / w, d / w, y / w)
 
 
 def _invert(matrix: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -95,8 +96,8 @@ def rotate(
     ):
         matrix, size = engine.autograd().rotation(x, layout, degrees, center, arguments.flag("expand", expand))
         return engine.run(_plan_warp, (common, size), out, x, matrix)
-    geometry = arrays.inspect(x)
-    height, width = (geometry.shape[axis] for axis in layout_of(geometry, layout, 2).spatial)
+    size_of = _array_size if type(x) is np.ndarray else _image_size
+    height, width = size_of(KINDS[type(x)].open(x)[1], engine.freeze(layout))
     cosine, sine = turn(arguments.number("degrees", engine.freeze(degrees)))
     source_x, source_y = (width - 1) / 2, (height - 1) / 2
     pivot = None if center is None else _center(engine.freeze(center))
@@ -105,12 +106,8 @@ def rotate(
         output_x, output_y = (width - 1) / 2, (height - 1) / 2
     else:
         output_x, output_y = source_x, source_y = pivot or (source_x, source_y)
-    matrix = np.array(
-        (
-            (cosine, -sine, source_x - (cosine * output_x - sine * output_y)),
-            (sine, cosine, source_y - (sine * output_x + cosine * output_y)),
-        )
-    )
+    left, top = source_x - (cosine * output_x - sine * output_y), source_y - (sine * output_x + cosine * output_y)
+    matrix = matrices.affine(cosine, -sine, left, sine, cosine, top)
     return engine.run(_plan_warp, (common, (height, width)), out, x, matrix)
 
 
@@ -137,6 +134,14 @@ def affine_grid(
     if type(numbers) is np.ndarray:
         matrices.check_finite("theta", numbers)
     return engine.run(_plan_grid, (size, align_corners, grid_layout, device), out, numbers, theta)
+
+
+def _image_size(signature: Any, layout: str | None) -> tuple[int, ...]:
+    geometry = arrays.geometry_of(signature)
+    return tuple(geometry.shape[axis] for axis in layout_of(geometry, layout, 2).spatial)
+
+
+_array_size = functools.lru_cache(64)(_image_size)  # a traced tensor's shape cannot be a key
 
 
 def turn(degrees: float) -> tuple[float, float]:
