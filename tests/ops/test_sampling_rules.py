@@ -17,6 +17,14 @@ def shift(x, y):
     return np.array([[1, 0, x], [0, 1, y]], np.float64)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("border", "far"), [("edge", 7), ("constant", 0), ("transparent", 1)])
+def test_aligned_corners_of_a_single_pixel(dtype, border, far):
+    x, grid = np.full((1, 1, 1, 4), 7, dtype), np.float32([[[[0, -5], [0, 3e38], [0, np.inf], [0, -np.inf]]]])
+    result = rw.grid_sample(x, grid, align_corners=True, border=border, out=np.ones_like(x))
+    assert result.ravel().tolist() == [7, 7, far, far]
+
+
 def test_positions_are_x_then_y_and_matrices_map_source_to_output():
     x = np.zeros((5, 5), np.uint8)
     x[1, 2] = 9

@@ -1,5 +1,7 @@
 """Each special way through the sampler gives what the plain one does, on every target."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -31,6 +33,16 @@ def test_packed_planes_agree_with_single_planes(rng, target, dtype, channels, me
             out = guarded(np.zeros((2, channels, *size), dtype), end)
             rw.remap(guarded(x, end), positions, fill=fill, out=out, **options)
             assert_array_equal(out, np.concatenate(planes, 1))
+
+
+def test_long_work_on_packed_planes_is_cut_into_tasks(rng, monkeypatch):
+    x, matrix = noise(rng, (2, 9, 20, 23), "float32"), [[7, 1, 0], [0, 3, 1]]
+    boxes = np.column_stack([rng.integers(0, 2, 13), np.sort(rng.uniform(0, 24, (13, 2, 2)), 1).reshape(13, 4)])
+    monkeypatch.setattr(sys.modules["rewarp.kernels.sampling.job"], "_PACKED_TASK_WORK", 4000)
+    assert_accurate(
+        rw.warp(x, matrix, (50, 150), layout="NCHW"), reference.warp(x, matrix, (50, 150), layout="NCHW"), x
+    )
+    assert_accurate(rw.roi_align(x, boxes, 7), reference.roi_align(x, boxes, (7, 7)), x)
 
 
 @pytest.mark.parametrize("reduce", ["mean", "max"])

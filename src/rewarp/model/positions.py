@@ -6,6 +6,7 @@ Everything here is in (x, y[, z]) order, and works on any values: vectors of lan
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -104,8 +105,8 @@ class Maps:
         return not (self.relative or self.normalised)
 
     def scale(self, length: int) -> float:
-        """Pixels in one unit of a normalised grid."""
-        return (length - self.align_corners) / 2
+        """Pixels in one unit of a normalised grid. It is never quite 0, so that infinity stays infinite."""
+        return max((length - self.align_corners) / 2, sys.float_info.min)
 
     def unpack(self, stored: list[Value]) -> list[Value]:
         """From what the maps hold, what `at` takes for each axis."""

@@ -16,7 +16,7 @@ def copy_shape(blender: Blender) -> tuple[int, int]:
     size = blender.arrangement.channels * blender.source.size
     if blender.arrangement.kind == "channels":
         return 1, 0
-    return 16 if size <= 2 else 8, power_of_two(size) - size if size <= SEGMENT else 0
+    return 16 if size <= 4 else 8, power_of_two(size) - size if size <= SEGMENT else 0
 
 
 def copy(blender: Blender, *arguments: Value) -> None:

@@ -38,6 +38,7 @@ _MOST_PACKED_BYTES = 4 << 20
 _TILE_BYTES = 64 << 10  # of results with their channels in lanes
 _PATCH_BYTES = 32 << 10
 _TASK_WORK = 40_000  # nanoseconds
+_PACKED_TASK_WORK = 10_000_000  # each task packs anew
 
 
 class _Blocks(NamedTuple):
@@ -100,11 +101,12 @@ def _as_read(problem: Sampling, blocks: _Blocks) -> Sampling:
 
 
 def source_axes(problem: Sampling) -> tuple[Axis, Axis, Axis]:
-    axes, source, reach = [], problem.source, problem.reach or 0.0
+    axes, source = [], problem.source
     for axis in reversed(range(problem.rank)):
         length, margin = problem.full_size[axis], problem.margins[axis]
         pixels = length - 2 * margin
         scale = problem.positions.scale(pixels) if isinstance(problem.positions, Maps) else 0.0
+        reach = (problem.reach or 0.0) + 2.0**-500 * (scale > 0)  # what is left of a coordinate on a single pixel
         last = pixels - 1 + reach - 2.0**-30 * problem.reach_is_open
         window = problem.source_origin[axis], source.size[axis], source.strides[axis]
         axes.append(Axis(length, *window, margin, -reach, last, scale, (pixels - 1) / 2))
@@ -149,7 +151,9 @@ def _fills(problem: Sampling, variants: Variants, channels: int) -> tuple[Fills,
 def _work(problem: Sampling, variants: Variants) -> float:
     """Nanoseconds for one pixel, roughly."""
     blender = variants.blender
-    per_tap = {"copy": 0.1, "fixed": 0.08}.get(blender.arithmetic.rule, 0.12) * max(blender.source.size / 4, 1)
+    per_tap = {"copy": 0.1, "fixed": 0.08, "vote": 0.4}.get(blender.arithmetic.rule, 0.12) * max(
+        blender.source.size / 4, 1
+    )
     samples = (problem.positions.samples or 2) ** 2 if isinstance(problem.positions, Boxes) else 1
     return float(samples * (0.6 + problem.source.channels * blender.taps**problem.rank * per_tap))
 
@@ -189,10 +193,13 @@ def job(problem: Sampling) -> targets.Job:
     line = abs(source.strides[-2])
     competes = (line % 512 == 0 or line > 8192) and not variants.in_squares
     narrows = isinstance(positions, Matrix) and pitch == TILE_WIDTH and competes
-    task_rows = height if blocks.packs else rows * (1 + narrows)
-    parts = 1 if blocks.packs else math.ceil(width * task_rows * work / blocks.number / _TASK_WORK)
-    task_width = -(-width // (parts * TILE_WIDTH)) * TILE_WIDTH
-    items = source.batch if boxes and blocks.packs else result.batch
+    task_pixels = max(int((_PACKED_TASK_WORK if blocks.packs else _TASK_WORK) * blocks.number / work), 1)
+    task_rows = rows * (max(task_pixels // (width * rows), 1) if blocks.packs else 4 if narrows else 1)
+    task_width = -(-width // (-(-width * min(task_rows, height) // task_pixels) * TILE_WIDTH)) * TILE_WIDTH
+    items, task_boxes = result.batch, 1
+    if boxes and blocks.packs:
+        task_boxes = max(task_pixels // (width * height), 1)
+        items = source.batch * -(-result.batch // task_boxes)
     tasks = items * blocks.number * depth * -(-height // task_rows) * -(-width // task_width)
 
     window = blender.taps**problem.rank * channels * variants.patch.size
@@ -234,7 +241,9 @@ def job(problem: Sampling) -> targets.Job:
         fills,
         patch_pixels,
         Buffers(*places[:-1]),
-        Regions(boxes.scale, boxes.samples, boxes.aligned, result.batch, source.batch - 1) if boxes else Regions(),
+        Regions(boxes.scale, boxes.samples, boxes.aligned, result.batch, task_boxes, source.batch - 1)
+        if boxes
+        else Regions(),
     )
     if boxes:
         kernel = targets.kernel(tiles.pool, boxes.reduce, blender.arithmetic.working, result.element)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rewarp import lang
-from rewarp.kernels.sampling.staging import TILE_WIDTH, Tile
+from rewarp.kernels.sampling.staging import CACHE_LINE, TILE_WIDTH, Tile
 from rewarp.lang import Array, Fields, Value, Variable, float64, int64, loop, pointer, when
 from rewarp.model import formats
 from rewarp.model.positions import Maps, Matrix
@@ -98,7 +98,8 @@ def _map_reader(
             loaded = []
             for start, type in zip(starts, types, strict=True):
                 address = start + column.to(int64) * type.size
-                lang.prefetch(address + TILE_WIDTH * type.size)  # the next tile's
+                for offset in range(0, lanes * type.size, CACHE_LINE):
+                    lang.prefetch(address + (offset + 2 * TILE_WIDTH * type.size))  # two tiles on
                 loaded.append(lang.load(address, type.vector(count * lanes)))
             return [loaded[0][axis::count] for axis in range(count)] if source.interleaved else loaded
 

@@ -9,6 +9,7 @@ from rewarp import lang
 from rewarp.lang import Address, Array, Type, Value, Variable, int64, pointer, uint64
 from rewarp.model.grid import Grid
 
+CACHE_LINE = 64  # bytes
 TILE_WIDTH = 64  # a row's pixels have a bit each in a mask
 TILE_ROWS = 128
 TILE_PIXELS = 1024
@@ -86,6 +87,7 @@ class Regions(NamedTuple):
     samples: int = 0
     aligned: bool = False
     boxes: int = 0
+    task_boxes: int = 0  # that a task which packs an image looks through
     last_image: int = 0
 
 
@@ -105,7 +107,7 @@ class Record(NamedTuple):
     tile_height: int
     task_width: int
     task_rows: int
-    narrowing_rank: int  # of a matrix that may make tiles half as wide and twice as high, or else 0
+    narrowing_rank: int  # of a matrix that may make tiles narrower and higher, or else 0
     grain: int  # a staged row has a multiple of this many pixels
     is_direct: bool  # whether `blend` can write the result's layout
     is_planar: bool

@@ -8,14 +8,13 @@ from typing import Literal, NamedTuple
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.sampling.staging import VIEW, Staging, View, low_bits
+from rewarp.kernels.sampling.staging import CACHE_LINE, VIEW, Staging, View, low_bits
 from rewarp.lang import SEGMENT, Type, Value, float64, int64, loop, pointer, select, uint8, when
 from rewarp.model.roundings import Rounding
 from rewarp.model.sampling import Arithmetic
 
 PARAMETERS = (pointer, pointer, pointer, int64, int64, int64, *VIEW, *VIEW)
 
-_LINE = 64  # bytes in a cache line
 _LEAD = 4  # pixels of many channels by which prefetches run ahead
 
 
@@ -156,11 +155,11 @@ class Row(NamedTuple):
         """Each row asks for other pixels of its groups, which covers a source that is read down its columns."""
         offsets = self.run.staging.offsets(self.blender.offset)
         step = min(
-            power_of_two(_LINE // (self.blender.arrangement.padded * self.blender.source.size) or 1), self.pixels
+            power_of_two(CACHE_LINE // (self.blender.arrangement.padded * self.blender.source.size) or 1), self.pixels
         )
         for pixel in range(0, self.pixels, step):
             lang.prefetch(self.ahead + offsets[group.first + (self.number & step - 1) + pixel].to(int64))
-        for offset in range(0, self.pixels * size, _LINE):
+        for offset in range(0, self.pixels * size, CACHE_LINE):
             lang.prefetch(target + offset, write=True)
 
     def _blend_channels(self, group: Group, combine: Combine, target: Value) -> None:
@@ -169,7 +168,7 @@ class Row(NamedTuple):
         with when(self.is_scattered, likely=False):
             for pixel in range(_LEAD, _LEAD + self.pixels):
                 place = run.staging.offsets(blender.offset)[group.first + pixel].to(int64)
-                for offset in loop(0, run.channels * blender.source.size * blender.taps + _LINE - 1, _LINE):
+                for offset in loop(0, run.channels * blender.source.size * blender.taps + CACHE_LINE - 1, CACHE_LINE):
                     for line in self.lines:
                         lang.prefetch(line + place + offset)
         for step in loop(0, run.channels, count):
@@ -195,7 +194,7 @@ def rows(blender: Blender, run: Run, pixels: int, lines: list[Value]) -> Iterato
         # What comes next is the following plane, or the first plane of the following tile.
         is_last = (plane + 1 == run.channels) | (not is_planar)
         ahead = first_line + select(is_last, distance - plane * source.channel, source.channel)
-        ahead += (source.y + source.z) * (blender.taps - 1) + source.y * (2 if blender.rank == 2 else 0)
+        ahead += (source.y + source.z) * (blender.taps - 1) + source.y * (4 if blender.rank == 2 else 0)
         leap = select(is_last, run.pitch * target.x - plane * target.channel, target.channel)
         for row in loop(run.rows):
             yield Row(

@@ -54,9 +54,9 @@ class _Task(NamedTuple):
             lang.minimum(self.x + job.task_width, job.size[0]),
             lang.minimum(self.y + job.task_rows, job.size[1]),
         )
-        is_narrow = crossing > 0.2
-        columns = select(is_narrow, lang.maximum(select(crossing > 0.7, 16, 32), job.grain), TILE_WIDTH)
-        rows = job.tile_height << is_narrow.to(int64)
+        halvings = (crossing > 0.2).to(int64) + (crossing > 0.7).to(int64)
+        halvings = lang.minimum(halvings, 6 - lang.trailing_zeros(job.grain))
+        columns, rows = lang.lift(TILE_WIDTH) >> halvings, job.tile_height << halvings
         for y in loop(self.y, bottom, rows):
             for x in loop(self.x, right, columns):
                 width = lang.minimum(columns, right - x)
@@ -152,16 +152,18 @@ def sample(record: Value, operands: Value, number: Value, scratch: Value) -> Non
 def pool(
     reduce: str, working: Type, element: Element, record: Value, operands: Value, number: Value, scratch: Value
 ) -> None:
-    """The operands are the result, the source and float64 boxes. A task has a box, or if it packs, an image's boxes."""
+    """The operands are the result, the source and float64 boxes. A task has a box, or if it packs, an image."""
     task, addresses = _Task.numbered(record, number, scratch), Array(operands, pointer)
     job, packs = task.job, lang.address_of(task.job.stages.pack) != 0
 
     def image_of(box: Value) -> Value:
         return lang.clamp(Array(addresses[2], float64)[5 * box], 0, job.regions.last_image.to(float64)).to(int64)
 
-    image = select(packs, task.item, image_of(select(packs, 0, task.item)))
+    images, count = select(packs, job.regions.last_image + 1, 1), job.regions.task_boxes
+    first = task.item // images * count
+    image = select(packs, task.item % images, image_of(first))
     source = task.open_source(addresses[1], image)
-    for box in loop(select(packs, 0, task.item), select(packs, job.regions.boxes, task.item + 1)):
+    for box in loop(first, lang.minimum(first + count, job.regions.boxes)):
         with when(image_of(box) == image):
             corners = Array(Array(addresses[2], float64).at(5 * box + 1), float64)
             _pool_box(reduce, working, element, task, corners, source, task.view(addresses[0], job.result, box))

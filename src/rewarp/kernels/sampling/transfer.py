@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from rewarp import lang
-from rewarp.kernels.sampling.staging import VIEW, View, each_run
+from rewarp.kernels.sampling.staging import VIEW, View, each_bit, each_run
 from rewarp.lang import Array, Value, int64, loop, pointer, select, uint8, uint64, when
 
 PARAMETERS = (pointer, int64, int64, *VIEW, *VIEW)
@@ -28,7 +28,15 @@ def transfer(size: int, masks: Value, rows: Value, channels: Value, *views: Valu
     )
     length_each = select(are_packed, pixel, select(are_planar, size, 0))
     for row in loop(rows):
-        for column, count in each_run(Array(masks, uint64)[row]):
+        # Pixels that are strewn about go one by one, which takes fewer branches that cannot be foreseen.
+        mask = Array(masks, uint64)[row]
+        is_strewn = (mask & mask >> 1 & mask >> 2 & mask >> 3 == 0) & (channels <= 4)
+        for column in each_bit(select(is_strewn, mask, 0)):
+            start, end = (view.address + row * view.y + column * view.x for view in (source, target))
+            for channel in range(4):
+                own = lang.minimum(channels - 1, channel)
+                lang.store(end + own * target.channel, lang.load(start + own * source.channel, uint8.vector(size)))
+        for column, count in each_run(select(is_strewn, 0, mask)):
             start, end = (view.address + row * view.y + column * view.x for view in (source, target))
             with when(are_runs | are_planar):
                 length = lang.maximum(count * length_each, pixel * runs_each)
