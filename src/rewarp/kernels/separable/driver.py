@@ -16,9 +16,10 @@ from rewarp import lang, targets
 from rewarp.kernels.separable.records import MOST_ROWS, RESULT_ROWS, RING_ROWS, Resize, Stage, Tile, row_size
 from rewarp.kernels.separable.tables import Windows, fill_tables
 from rewarp.kernels.separable.tiling import tile
-from rewarp.lang import Array, Fields, Value, Variable, int64, pointer, select
+from rewarp.lang import Array, Fields, Value, Variable, float64, int64, pointer, select
 
 _MOST_STAGES = 6
+_LANES = 4
 _START, _SIZE, _ROW_SIZE, _CURSOR = range(4)
 
 
@@ -45,7 +46,7 @@ def drive(address: Value, operands: Value, task: Value, scratch: Value) -> None:
     work = scratch + 16 * (tiling.ring_mask + 1)
     state = work + tiling.work_size
     stages = _Stages(record, in_hand, work, state + tiling.state_size)
-    ahead = select(job.needs.reads_in_turn != 0, job.early_rows * job.source.row, 0)
+    ahead = _ahead(job)
     first_unit = task * tiling.units_per_task
     for unit in lang.loop(first_unit, lang.minimum(first_unit + tiling.units_per_task, tiling.units)):
         image, indices = unit, []
@@ -65,6 +66,13 @@ def drive(address: Value, operands: Value, task: Value, scratch: Value) -> None:
                 lang.store(in_hand + 8 * place, field)
             bottom = lang.minimum(top + tiling.strip_height, job.height.outputs)
             _run_tile(job, stages, Array(scratch, pointer), top, bottom, target)
+
+
+def _ahead(job: Any) -> Value:
+    """Bytes from a source row to the one that takes its place in the next group, give or take a row if it is sparse."""
+    spread = select(job.height.is_sparse != 0, job.height.step / job.height.taps.to(float64), 1)
+    rows = lang.rint(spread * job.early_rows.to(float64)).to(int64)
+    return select(job.needs.reads_in_turn != 0, rows * job.source.row, 0)
 
 
 def _run_tile(job: Any, stages: _Stages, ring: Array, top: Value, bottom: Value, target: Value) -> None:
@@ -140,19 +148,26 @@ class _Stages:
             sources, targets = self._list(number), self._list(number + 1)
             with lang.when(stage.rows == RESULT_ROWS):
                 stride = self._job.result.row
-                for row in lang.loop(rows):
-                    targets[row] = result + (first_row + row) * stride
+                _fill(targets, rows, result + first_row * stride, stride)
             with lang.otherwise():
                 first_column = Array(self._tile, int64)[stage.columns]
                 start = self._memory + (buffer[_START] - first_column * self._job.channels * stage.element_size)
-                cursor, step, size = Variable(buffer[_CURSOR]), buffer[_ROW_SIZE], buffer[_SIZE]
-                for row in lang.loop(rows):
-                    targets[row] = start + cursor.value
-                    cursor.value = select(cursor.value + step < size, cursor.value + step, 0)
-                buffer[_CURSOR] = cursor.value
+                cursor, step, size = buffer[_CURSOR], buffer[_ROW_SIZE], buffer[_SIZE]
+                _fill(targets, rows, start + cursor, step, size - cursor, size)
+                cursor += rows * step
+                buffer[_CURSOR] = select(cursor < size, cursor, select(size > 0, cursor - size, 0))
             for row in lang.loop(rows, rows + stage.group - 1 & -stage.group):
                 sources[row], targets[row] = sources[rows - 1], targets[rows - 1]
             lang.run(
                 stage.function, self._record, self._tile, sources.address, targets.address, first_row, rows, self._work
             )
         return self._list(end)
+
+
+def _fill(pointers: Array, count: Value, first: Value, step: Value, room: Any = 0, size: Any = 0) -> None:
+    """List rows `step` apart, several at a time. Those from `room` bytes on wrap back by `size`."""
+    offsets = Variable(lang.lane_numbers(_LANES, int64) * step)
+    for row in lang.loop(0, count, _LANES):
+        wrapped = select(offsets.value < room, offsets.value, offsets.value - size)
+        lang.store(pointers.at(row), wrapped + lang.address_of(first))
+        offsets.value += _LANES * step

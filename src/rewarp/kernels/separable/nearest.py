@@ -24,13 +24,14 @@ def pack_picks(element_size: int, record: Value) -> None:
     size = job.width.outputs * pixel_size
     for unit in lang.loop((size + (target.width - 1)) // target.width):
         table = job.permutes + unit * pick_unit_size()
-        first = lang.minimum(unit * target.width, size - target.width)
+        first = lang.maximum(lang.minimum(unit * target.width, size - target.width), 0)
         for window in lang.loop(target.width // target.window):
-            start = first + window * target.window
+            start = lang.minimum(first + window * target.window, size - 1)
             lowest = windows.start(start // pixel_size)
             lang.store(table + (target.width + 4 * window), (lowest * pixel_size).to(int32))
             pixel, byte = Variable(start // pixel_size), Variable(start % pixel_size)
-            for lane in lang.loop(target.window):
+            lang.store(table + window * target.window, lang.lift(0, uint8.vector(target.window)))
+            for lane in lang.loop(lang.minimum(size - start, target.window)):
                 index = (windows.start(pixel.value) - lowest) * pixel_size + byte.value
                 lang.store(table + (window * target.window + lane), index.to(uint8))
                 carries = byte.value + 1 == pixel_size
@@ -61,8 +62,12 @@ def pick(element_size: int, loads: int, call: Call) -> None:
                 for source, bytes_so_far in zip(sources, picked, strict=True):
                     pieces = [lang.load(source + (offset + advance), uint8.vector(window)) for offset in offsets]
                     bytes_so_far.value |= lang.permute(lang.concatenate(pieces), here, window)
-            for result, row_bytes in zip(results, picked, strict=True):
-                lang.store(result + start, row_bytes.value)
+            with lang.when(right - left >= target.width, likely=True):
+                for result, row_bytes in zip(results, picked, strict=True):
+                    lang.store(result + start, row_bytes.value)
+            with lang.otherwise():
+                for result, row_bytes in zip(results, picked, strict=True):
+                    lang.store_first(result + start, row_bytes.value, right - left)
 
 
 def gather(element_size: int, move: int, is_single: bool, call: Call) -> None:

@@ -52,7 +52,7 @@ class Schedule:
 
         size = 1 if is_opaque else (arithmetic.depth.target if arithmetic.depth else arithmetic.staged).size
         step = greatest_step(width)
-        along = choose_along(width, step, arithmetic, channels, size, columns)
+        along = choose_along(width, step, arithmetic, channels, size)
         # Permutes come in units of up to 64 bytes that a tile must not cut.
         grain = -(-LONG_RUN // channels) if channels > 8 else 64 if channels > 1 else _LONGEST_BLOCK
         if step * channels * size > FAR:

@@ -50,14 +50,13 @@ def units_for(step: Pass, elements: int) -> int:
     return most if elements >= most * unit_length(step) else 1
 
 
-def choose_along(width: Axis, step: float, arithmetic: Arithmetic, channels: int, size: int, outputs: int) -> Along:
+def choose_along(width: Axis, step: float, arithmetic: Arithmetic, channels: int, size: int) -> Along:
     """`size` is that of the elements that the stage would read."""
     if width.is_identity:
         return Along("none")
     pixel_size, taps = channels * size, width.taps
-    # Permutes hold 32-bit offsets, and picking needs a whole vector of outputs.
+    # Permutes hold 32-bit offsets.
     may_permute = width.source * pixel_size < 1 << 30 and step * pixel_size <= FAR
-    may_permute = may_permute and (taps > 1 or outputs * pixel_size >= current().width)
     step = math.ceil((step if step < 256 else 256) * _STEPS) / _STEPS
     return _choose(
         settings.epoch, arithmetic, channels, size, step, taps if taps < _MANY_TAPS else _MANY_TAPS, may_permute

@@ -18,6 +18,7 @@ from rewarp.model.arithmetic import Pass
 
 GROUP_ROWS = 16
 LEAST_TAPS = 40
+_AHEAD = range(8, 12)  # the rows to prefetch, counted from the first of the four in hand
 _RUN = 1024  # elements of a row at a time
 _SUMS_SIZE = 4 * _RUN + 192  # bytes for each output, spread over the cache's sets
 WORK_SIZE = MOST_ROWS * (_SUMS_SIZE + 8)
@@ -37,7 +38,7 @@ def filter_streamed(step: Pass, call: Call) -> None:
         return Array(call.work + ((output - call.first_row) * _SUMS_SIZE + 4 * block), sum_type)
 
     def add_rows(top: Value, left: Value, oldest: Value, newest: Value) -> None:
-        rows = [ring[lang.minimum(top + row, bottom - 1) & mask] + left for row in range(8)]
+        rows = [ring[lang.minimum(top + row, bottom - 1) & mask] + left for row in (*range(4), *_AHEAD)]
         for output in lang.loop(oldest, newest):
             weights[output - oldest] = lang.load(windows.weights(output) + 2 * (top - windows.start(output)), int64)
         for block in lang.loop(0, length, width):
