@@ -23,7 +23,7 @@ fuzz: .venv/installed-test
 # make test-arm [ARGS="--seed 100 --seeds 200"] [TESTS=tests/ops/test_resize.py]
 TESTS ?= tests/lang/test_primitives.py
 ARM_PYTHON := qemu-aarch64 -L $(ARM) -E PYTHONPATH=src:$(ARM)/site $(ARM)/usr/bin/python3
-OLD_PYTHON := qemu-x86_64 -cpu Nehalem $(BIN)/python
+OLD_PYTHON := qemu-x86_64 -cpu Nehalem -U OPENBLAS_CORETYPE $(BIN)/python
 
 test-arm: .venv/installed-test $(ARM)/installed
 	$(BIN)/python -m tests.fuzz.emulate $(ARGS) neon $(ARM_PYTHON)

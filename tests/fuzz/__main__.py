@@ -12,7 +12,7 @@ import traceback
 
 import numpy as np
 
-from tests.fuzz import guards, seeds
+from tests.fuzz import guards, pixels, seeds
 
 SEEDS_IN_PROCESS = 32  # compiled code is never freed
 BATCH = 25  # problems between changes of setting, which empty the product's caches
@@ -61,7 +61,10 @@ def main():
     parser.add_argument("--seconds", type=float, default=600, help="start no seed after this long")
     parser.add_argument("--problems", type=int, default=300, help="how many for each seed")
     parser.add_argument("--problem", type=int, help="run only this problem of the first seed")
+    parser.add_argument("--large", action="store_true", help="draw only images of many tiles, which is slow")
     options = parser.parse_args()
+    if options.large:
+        pixels.BUDGETS = pixels.LARGE_BUDGETS
     if options.problem is not None:
         options.seeds, options.problems = 1, options.problem + 1
     faulthandler.enable()

@@ -28,9 +28,13 @@ def length(random, longest):
     return int(math.exp(random.uniform(0, math.log(longest + 1))))
 
 
+BUDGETS = {0.1: 40, 0.3: 35, 1: 20, 4: 4, 60: 1}
+LARGE_BUDGETS = {15: 1, 60: 2, 250: 1}
+
+
 def budget(random, usual):
     """How many elements a case may have. Most are small, since faults gather at ends and the reference is slow."""
-    return usual * random.choices([0.1, 0.3, 1, 4, 60], [40, 35, 20, 4, 1])[0]
+    return usual * random.choices(list(BUDGETS), list(BUDGETS.values()))[0]
 
 
 def spatial_size(random, rank, pixels):

@@ -18,7 +18,10 @@ _LIBRARY_METHODS = ["nearest", "linear", "linear", "cubic", "lanczos", "area"]
 def sizes(random, rank, elements):
     """A source's size and a result's, at ratios around those where the kernels change strategy."""
     usual, elements = elements, max(budget(random, elements), 30)
-    if elements > 10 * usual:  # several tiles and strips
+    if elements > 100 * usual:  # any shape, so that windows can be very long and still many
+        shares = [random.uniform(0.15, 1) for _ in range(rank)]
+        source = tuple(round(elements ** (share / sum(shares))) for share in shares)
+    elif elements > 10 * usual:  # several tiles and strips
         source = fitted(random, [random.randint(20, 400) for _ in range(rank - 1)] + [length(random, 9000)], elements)
     else:
         source = spatial_size(random, rank, elements)
