@@ -1,13 +1,6 @@
-"""The gradients family: one forward and one backward pass, against PyTorch in the better of its two layouts.
+"""The gradients family: one forward and one backward pass, against PyTorch in the better of its two layouts."""
 
-Run as a module, this prints the peak memory of one step of an affine registration of two volumes.
-"""
-
-import multiprocessing
-import resource
-import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -160,7 +153,7 @@ class Sample:
         return Work(ours, peers, [x, x.copy(), positions], tolerance=0.5, outliers=0.002, tiny=x.size < 9999)
 
 
-SCORES, VOLUME = (4, 21, 64, 64), (1, 1, 160, 160, 160)
+SCORES = (4, 21, 64, 64)
 ROWS: list[Resize | Sample] = [
     Resize(IMAGES, "planar", (512, 512)),
     Resize(IMAGES, "planar", (128, 128)),
@@ -197,31 +190,3 @@ ROWS: list[Resize | Sample] = [
     Sample((1, 1, 96, 96, 96), "planar", "affine", "positions"),
     Sample((1, 1, 96, 96, 96), "planar", "affine", border="edge"),
 ]
-
-
-def registration_peak(library: str) -> float:
-    """Megabytes by which a step raises a fresh process's peak, over the two volumes and a small first step."""
-    import torch
-    from torch.nn import functional
-
-    def peak_after_step(shape: Size) -> tuple[float, float]:
-        moving, fixed, theta = torch.rand(shape), torch.rand(shape), thetas(1, 3)
-        given = torch.tensor(matrices_of(theta, shape[2:]) if library == "rewarp" else theta, requires_grad=True)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        if library == "rewarp":
-            moved = rw.warp(moving, given, inverse=True)
-        else:
-            grid = functional.affine_grid(given, shape, align_corners=False)
-            moved = functional.grid_sample(moving, grid, align_corners=False)
-        functional.mse_loss(moved, fixed).backward()
-        return before, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-    peak_after_step((1, 1, 24, 24, 24))
-    before, after = peak_after_step(VOLUME)
-    return (after - before) / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-if __name__ == "__main__":
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for library in ("torch", "rewarp"):
-            print(f"{library}: {pool.submit(registration_peak, library).result():.0f} MiB beyond the two volumes")

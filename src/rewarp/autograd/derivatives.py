@@ -127,7 +127,7 @@ class _Pull(Operation):
 
     def run(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         derivative, (gradient, x, *others) = self._derivative, inputs
-        is_planar = x.is_contiguous() or x.shape[1] == 1 or x.stride(1) > x.stride(-1)
+        is_planar = x.stride(1) > x.stride(-1) or x.shape[1] == 1
         gradient, positions = arranged(gradient, is_planar), derivative.split(others)[0]
         results = [self._scattered(is_planar, gradient, x, *others)] if self._for_source else []
         if self._for_positions:

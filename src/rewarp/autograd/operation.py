@@ -36,7 +36,7 @@ class Operation:
 
 
 def stored(tensor: Tensor) -> Tensor:
-    """PyTorch hands on sparse gradients, zeros and negations that are not in memory, and wrappers of ended transforms."""
+    """PyTorch hands on sparse gradients, lazy zeros and negations, and the wrappers of transforms that have ended."""
     tensor = torch._C._functorch.unwrap_if_dead(tensor)
     if tensor.is_sparse:
         return tensor.to_dense()
@@ -79,6 +79,11 @@ def _backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _jvp(context: Any, _: None, *tangents: Tensor | None) -> Any:
+    with forward_ad._set_fwd_grad_enabled(True):  # or an outer level of forward mode would take this as constant
+        return _push(context, tangents)
+
+
+def _push(context: Any, tangents: Sequence[Tensor | None]) -> Any:
     """`pull` is linear in the gradient, so its own gradient is the derivative in forward mode."""
     needs = [tangent is not None and dtype.is_floating_point for tangent, dtype in zip(tangents, context.inputs)]  # noqa: B905
     zeros = [torch.zeros(shape, dtype=dtype, device=device) for shape, dtype, device in context.results]

@@ -14,6 +14,7 @@ import numpy as np
 from rewarp import arrays, lang, targets
 from rewarp.kernels.gradients import locate, scatter, slopes
 from rewarp.kernels.gradients.staging import PLANE_BYTES, POSITIONS, TILE_PIXELS, TILE_ROWS, Record, Staging, lane_count
+from rewarp.kernels.gradients.taps import Locator
 from rewarp.kernels.sampling.job import map_strides, source_axes
 from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import TILE_WIDTH, strides_of
@@ -45,6 +46,11 @@ class Backward(NamedTuple):
         return self.problem.positions
 
     @property
+    def fill(self) -> Any:
+        """For each channel, in the working type."""
+        return np.array(np.broadcast_to(self.problem.fill, self.problem.source.channels), repr(self.working))
+
+    @property
     def tile_height(self) -> int:
         pitch = min(self.problem.result.size[-1] + 15 & -16, TILE_WIDTH)
         return min(TILE_PIXELS // pitch, TILE_ROWS)
@@ -53,13 +59,13 @@ class Backward(NamedTuple):
     def pixel_work(self) -> float:
         return float(1.5 + 0.06 * self.taps**self.problem.rank * (self.problem.source.channels + 4))
 
-    def locator(self, use: Any, span: int) -> locate.Locator:
+    def locator(self, use: Any, span: int) -> Locator:
         """`span` is the bytes that offsets must reach. Positions are rounded just as the forward pass rounds them."""
         problem, positions, maps = self.problem, self.positions, self.problem.maps
         is_short = max(problem.full_size) <= SHORT_AXIS
         is_plain = isinstance(positions, Maps) and positions.is_plain
         interleaved = isinstance(positions, Maps) and len(maps) == 1 and maps[0].channel_stride == maps[0].element.size
-        return locate.Locator(
+        return Locator(
             Source(positions, problem.rank, interleaved),
             problem.filter,
             self.orders,
@@ -73,12 +79,11 @@ class Backward(NamedTuple):
         )
 
     def program(
-        self, kernel: int, locator: locate.Locator, tapped: Grid, target: Grid, tasks: int, parts: tuple[int, int],
+        self, kernel: int, locator: Locator, tapped: Grid, target: Grid, tasks: int, parts: tuple[int, int],
         buffers: tuple[int, int],
     ) -> targets.Program:  # fmt: skip
         """`tapped` is what offsets count in, `parts` their number and size, and `buffers` their bytes."""
-        problem, channels = self.problem, self.problem.source.channels
-        fill = np.array(np.broadcast_to(problem.fill, channels), repr(self.working))
+        problem, channels, fill = self.problem, self.problem.source.channels, self.fill
         first = Staging.size(problem.rank, self.taps)
         x, y, z = (*problem.result.size[::-1], 1)[:3]
         record = Record(

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
-
 from rewarp import lang
 from rewarp.kernels.gradients.staging import Record, Staging, lane_count
-from rewarp.kernels.sampling.sources import Source, open_rows
+from rewarp.kernels.gradients.taps import Locator, TapAxis, only
+from rewarp.kernels.sampling.sources import open_rows
 from rewarp.kernels.sampling.staging import TILE, Tile, some
 from rewarp.lang import (
     Array,
@@ -23,98 +22,26 @@ from rewarp.lang import (
     select,
     when,
 )
-from rewarp.model import borders, positions
-from rewarp.model.filters import Filter
-from rewarp.model.gradients import weights_and_slopes
-from rewarp.model.sampling_weights import tap_count
+from rewarp.model import borders
 
 PARAMETERS = (pointer, pointer, pointer, int64, int64, *TILE)
 
 
-class Locator(NamedTuple):
-    source: Source
-    filter: Filter
-    orders: tuple[int, ...]  # how often the weights are differentiated along each axis, x first
-    borders: tuple[str, ...]
-    has_reach: bool
-    is_biased: bool
-    cell: Type
-    offset: Type
-    working: Type
-    use: Literal["scatter", "taps", "runs"]
-    """To "scatter", a tap that is not in the band lies just behind it. Otherwise one outside the image weighs nothing,
-    and in "runs" the taps along x are neighbouring pixels, of which only the first has an offset."""
-
-    @property
-    def taps(self) -> int:
-        return tap_count(self.filter)
-
-    def staging(self, scratch: Value) -> Staging:
-        return Staging(scratch, self.taps, self.offset, self.working)
-
-    @property
-    def bias(self) -> float:
-        return positions.BIAS + self.taps % 2 / 2 if self.is_biased else 0.0
-
-
-class _Axis:
+class _Axis(TapAxis):
     def __init__(self, locator: Locator, job: Fields, number: int, band: tuple[Value, Value] | None) -> None:
-        self.locator, self.number, self.fields, self.band = locator, number, job.axes[number], band
-        self.border, self.taps, self.lanes = locator.borders[number], locator.taps, lane_count()
-        fields = self.fields
-        self.stride = fields.stride.to(locator.offset).repeat(self.lanes)
-        self.shifts = positions.cell_shifts(self.spread(fields.margin - (self.taps - 1) // 2))
-        self.length, self.last = self.spread(fields.length), self.spread(fields.length - self.taps)
+        super().__init__(locator, job, number, lane_count())
         self.low, self.count = (self.spread(band[0]), self.spread(band[1])) if band else (None, self.length)
-        # Further out than these, a position has the same taps under the border rule as one between them.
-        if self.border in borders.PERIODIC:
-            self.period = borders.period(self.border, fields.length)
-            ends = -self.period, self.period
-        else:
-            ends = -fields.margin - self.taps - 1, fields.length - fields.margin + self.taps
-        self.ends = [(end.to(float64) + locator.bias).repeat(self.lanes) for end in ends]
-
-    def spread(self, number: Value) -> Value:
-        return lang.opaque(number.to(self.locator.cell).repeat(self.lanes))
-
-    def is_blank(self, position: Value) -> Value:
-        if not self.locator.has_reach:
-            return position != position  # type: ignore[no-any-return]
-        low, high = ((limit + self.locator.bias).to(position.type) for limit in (self.fields.low, self.fields.high))
-        return ~((position >= low) & (position <= high))
-
-    def split(self, position: Value) -> tuple[Value, Value]:
-        """The first tap and the fraction of a position, or of a nearer one that stands for it."""
-        locator, (low, high) = self.locator, (end.to(position.type) for end in self.ends)
-        if self.border in borders.PERIODIC:
-            near, is_far = Variable(position), ~((position >= low) & (position <= high))
-            with when(lang.any_lane(is_far), likely=False):
-                reduced = borders.modulo(position.to(float64) - locator.bias, self.period.to(float64)) + locator.bias
-                near.value = select(is_far, reduced.to(position.type), position)
-            position = near.value
-        else:
-            position = lang.clamp(position, low, high)
-        if locator.is_biased:
-            return positions.split_biased(position, self.shifts, locator.working)
-        return positions.split(position, self.taps % 2 == 1, self.shifts, locator.working)
 
     def stage(self, staging: Staging, index: Value, position: Value, blank: Value) -> Value:
         """Returns the lanes that have a tap to work on."""
-        first, fraction = self.split(position)
-        weights, slopes = weights_and_slopes(self.locator.filter, self.locator.orders[self.number], fraction)
-        pixels = [first + tap for tap in range(self.taps)]
+        pixels, weights, slopes = self.weigh(position)
+        first = pixels[0]
         if self.locator.use == "scatter":
             return self._stage_scatter(staging, index, first, pixels, weights) & ~blank
         live = Variable(~blank)
         with when(lang.any_lane(blank | (first < 0) | (first > self.last))):
-            counts = [~blank] * self.taps
-            if self.border == "constant":
-                counts = [~blank & borders.is_inside(pixel, self.length) for pixel in pixels]
-            live.value = some(counts)
-            columns = [
-                [select(counted, term, 0) for counted, term in zip(counts, terms, strict=True)]
-                for terms in (weights, slopes)
-            ]
+            counts = self.counts(pixels, blank)
+            live.value, columns = some(counts), [only(counts, weights), only(counts, slopes)]
             self._store(staging, index, *self._as_run([self._fold(pixel) for pixel in pixels], columns))
         with lang.otherwise():
             self._store(staging, index, pixels, [weights, slopes])
@@ -174,8 +101,8 @@ def locate(
     locator: Locator, record: Value, arrays: Value, scratch: Value, first: Value, count: Value, *corners: Value
 ) -> Value:
     """To scatter, the band is `count` slices of the source's outermost axis. Returns 0 if no pixel is live."""
-    job, tile, staging, lanes = Fields(record, Record), Tile(*corners), locator.staging(scratch), lane_count()
-    rank = locator.source.rank
+    job, tile, lanes, rank = Fields(record, Record), Tile(*corners), lane_count(), locator.source.rank
+    staging = Staging(scratch, locator.taps, locator.offset, locator.working)
     band = (first, count) if locator.use == "scatter" else None
     *inner, outer = (_Axis(locator, job, number, band if number == rank - 1 else None) for number in range(rank))
     open_row = open_rows(locator.source, job, Array(arrays, pointer), tile, range(lanes), locator.bias)
