@@ -1,5 +1,6 @@
 """The drop-in family: one call, made through a library and through its `rewarp.compat` module."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -84,6 +85,18 @@ def perspective(size: Size) -> dict[str, Any]:
     return {"size": size[::-1], "method": pillow.PERSPECTIVE, "data": data, "resample": pillow.BILINEAR}
 
 
+def mesh(side: int, resample: int, size: Size) -> dict[str, Any]:
+    """Boxes of this side on a wavy sheet, or with none the whole as one quadrilateral."""
+    (height, width), boxes = size, []
+    for top, left in itertools.product(range(0, height, side or height), range(0, width, side or width)):
+        right, bottom = left + (side or width), top + (side or height)
+        x, y = np.array([[left, left, right, right], [top, bottom, bottom, top]])
+        corners = np.column_stack([x + 30 * np.sin((x + y) / 200), y + 30 * np.cos(x / 300)])
+        boxes.append(((left, top, right, bottom), corners.ravel().tolist()))
+    method, data = (pillow.MESH, boxes) if side else (pillow.QUAD, boxes[0][1])
+    return {"size": size[::-1], "method": method, "data": data, "resample": resample}
+
+
 def grid(batch: int, mode: str, size: Size) -> dict[str, Any]:
     positions: Array = (np.dstack(source_maps("rotate 17", size)) * 2 + 1) / np.float32(size[::-1]) - 1
     return {"grid": torch.from_numpy(np.stack([positions] * batch)), "mode": mode, "align_corners": False}
@@ -123,11 +136,19 @@ ROWS = [
     DropIn("pillow.resize", "bicubic to 1280x720", FULL_HD, given(size=HD[::-1]), 1, "float32"),
     DropIn("pillow.resize", "nearest to 1280x720", FULL_HD, given(size=HD[::-1], resample=0)),
     DropIn("pillow.resize", "reducing gap to 256x144", FULL_HD, given(size=(256, 144), reducing_gap=2.0)),
+    DropIn("pillow.resize", "reducing gap to 256x192", PHOTO, given(size=(256, 192), reducing_gap=2.0)),
+    DropIn("pillow.resize", "bicubic to 3840x2160", FULL_HD, given(size=(3840, 2160))),
     DropIn("pillow.rotate", "nearest", FULL_HD, given(angle=17)),
     DropIn("pillow.rotate", "quarter turn", FULL_HD, given(angle=90, expand=True)),
+    DropIn("pillow.rotate", "quarter turn", PHOTO, given(angle=90, expand=True)),
+    DropIn("pillow.rotate", "half turn", FULL_HD, given(angle=180)),
+    DropIn("pillow.rotate", "nearest", (32, 32), given(angle=17)),
+    DropIn("pillow.rotate", "bilinear", PHOTO, given(angle=3, resample=2)),
     DropIn("pillow.rotate", "bilinear", HD, given(angle=17, resample=2)),
     DropIn("pillow.rotate", "bicubic", HD, given(angle=17, resample=3), 4),
     DropIn("pillow.transform", "perspective bilinear", HD, perspective),
+    DropIn("pillow.transform", "quad bicubic", HD, partial(mesh, 0, pillow.BICUBIC)),
+    DropIn("pillow.transform", "mesh bilinear", HD, partial(mesh, 40, pillow.BILINEAR)),
     DropIn("torch.interpolate", "antialias to 224x224", SMALL, given(size=224, mode="bilinear", antialias=True)),
     DropIn("torch.interpolate", "antialias to 336x336", FULL_HD, given(size=336, mode="bicubic", antialias=True)),
     DropIn("torch.interpolate", "bilinear 2x", (64, 64), given(scale_factor=2, mode="bilinear"), 64, "float32", 2),

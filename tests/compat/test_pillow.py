@@ -9,7 +9,7 @@ import rewarp as rw
 from rewarp.compat import pillow
 from tests.support.draw import lengths, matrix_to_source, nearby_size, noise, spread
 
-MODES = ["L", "LA", "RGB", "RGBA", "P", "1", "I", "I;16", "F", "CMYK"]
+MODES = ["L", "LA", "RGB", "RGBA", "P", "PA", "1", "I", "I;16", "F", "CMYK"]
 FILTERS = [member.name for member in Image.Resampling]
 
 
@@ -18,7 +18,7 @@ def picture(rng, mode, size):
         image = Image.fromarray(noise(rng, size, "int16").astype("int32") if mode == "I" else noise(rng, size, "f4"))
     else:
         image = Image.frombytes(mode, size[::-1], noise(rng, size[0] * size[1] * 4).tobytes())
-    if mode == "P":
+    if mode in ("P", "PA"):
         image.putpalette(noise(rng, 768).tobytes())
         image.info["transparency"] = 3
     image.info["icc_profile"] = b"profile"
@@ -92,6 +92,43 @@ def test_transform_and_rotate(rng, mode, resample):
             assert_warped_alike(pillow.rotate(image, *given), image.rotate(*given))
 
 
+@pytest.mark.parametrize("factors", [(1, 3), (3, 1), (2, 2), (3, 3), (2, 3), (5, 5), (4, 4), (7, 6), (31, 40)])
+def test_each_reduction_rounds_as_pillows(rng, factors):
+    for rest in ((0, 0), (1, 3), (3, 1)):
+        image = picture(rng, "RGB", tuple(np.multiply(factors, 20) + np.mod(rest, factors)))
+        given = (20, 20), Image.Resampling.BOX, None, 1
+        assert_resized_alike(pillow.resize(image, *given), image.resize(*given))
+
+
+@spread(12, mode=["L", "RGB", "RGBa", "P", "F"], resample=["NEAREST", "BILINEAR", "BICUBIC"])
+def test_quads_and_meshes(rng, mode, resample):
+    image, resample = picture(rng, mode, (40, 50)), Image.Resampling[resample]
+    quads = (rng.uniform(-12, 12, (7, 8)) + np.array([0, 0, 0, 40, 50, 40, 50, 0])).tolist()
+    boxes = [(0, 0, 30, 20), (30, 0, 60, 20), (10, 10, 45, 33), (-7, 25, 9, 50), (55, -4, 80, 9), (9, 9, 3, 3)]
+    for fillcolor in (None, "teal" if mode == "RGB" else 3):
+        for method, data in ((pillow.QUAD, quads[6]), (pillow.MESH, list(zip(boxes, quads, strict=False)))):
+            given = (61, 43), method, data, resample, 1, fillcolor
+            assert_warped_alike(pillow.transform(image, *given), image.transform(*given))
+
+
+@pytest.mark.parametrize("mode", ["P", "PA"])
+@pytest.mark.parametrize("fillcolor", [(1, 2, 3), (9, 9, 9), "teal"])
+def test_a_fill_colour_enters_the_palette(mode, fillcolor):
+    image = Image.new(mode, (9, 9))
+    image.putpalette([5, 6, 7, 1, 2, 3])
+    assert_warped_alike(pillow.rotate(image, 30, fillcolor=fillcolor), image.rotate(30, fillcolor=fillcolor))
+    assert len(image.getpalette()) == 6
+
+
+def test_every_colour_and_alpha_is_premultiplied_as_pillow_does():
+    colour, alpha = np.indices((256, 256), np.uint8)
+    image = Image.fromarray(np.dstack([colour, ~colour, colour, alpha]))
+    given = image.size, pillow.AFFINE, (1, 0, 0, 0, 1, 0), pillow.BILINEAR
+    assert_array_equal(pillow.transform(image, *given), image.transform(*given))
+    given = (99, 99), pillow.QUAD, (0, -9, 9, 250, 270, 200, 240, 9), pillow.BICUBIC, 1, (9, 8, 7, 100)
+    assert pillow.transform(image, *given) == pillow.transform(image.convert("RGBa"), *given).convert("RGBA")
+
+
 @pytest.mark.parametrize("resample", [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC])
 def test_truncation_leaves_flat_colours_alone(resample):
     for level in range(1, 256, 2):
@@ -134,7 +171,9 @@ def test_plans(rng):
         ("box", lambda x: pillow.resize(x, (3, 3), box=(0, 0, 9, 9))),
         ("reducing_gap", lambda x: pillow.resize(x, (3, 3), reducing_gap=0.5)),
         ("resample", lambda x: pillow.rotate(x, 10, pillow.LANCZOS)),
-        ("method", lambda x: pillow.transform(x, (3, 3), pillow.QUAD, [0] * 8)),
+        ("method", lambda x: pillow.transform(x, (3, 3), 7, [0] * 8)),
+        ("data", lambda x: pillow.transform(x, (3, 3), pillow.MESH, [((0, 0, 3, 3), [0] * 7)])),
+        ("data", lambda x: pillow.transform(x, (3, 3), pillow.QUAD, [np.nan] * 8)),
         ("data", lambda x: pillow.transform(x, (3, 3), pillow.AFFINE, [0] * 5)),
     ],
 )

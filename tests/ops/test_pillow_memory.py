@@ -9,6 +9,7 @@ from PIL import Image
 
 import rewarp as rw
 from rewarp.arrays import pillow, pillow_memory
+from rewarp.compat import pillow as dropin
 
 FLIP = Image.Transpose.FLIP_LEFT_RIGHT
 
@@ -93,3 +94,35 @@ def test_other_allocator_settings(block, alignment, size):
 @pytest.mark.parametrize(("stride", "direction"), [(0, -1), (64, 1), (64, -1)])
 def test_images_in_a_buffer(stride, direction):
     assert_mirrors(Image.frombuffer("RGBA", (13, 4), bytes(range(256)), "raw", "RGBA", stride, direction))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGBA", "I;16B"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: rw.resize(x, (77, 50), method="lanczos"),
+        lambda x: rw.resize(x, (900, 120), border="wrap"),
+        lambda x: rw.resize(x, (600, 31), method="nearest", box=(3, 0, 90, 600)),
+        lambda x: rw.resize(x, (3, 3)),
+        lambda x: rw.rotate(x, 20, expand=True),
+        lambda x: rw.remap(x, np.float32([[[3.5, 599], [80, 2]]])),
+        lambda x: dropin.resize(x, (20, 51), reducing_gap=2),
+        lambda x: dropin.rotate(x, 90, expand=True),
+        lambda x: dropin.rotate(x, 9, dropin.BILINEAR),
+        lambda x: dropin.transform(x, (90, 700), dropin.QUAD, (0, 0, 9, 600, 80, 500, 99, 9)),
+    ],
+)
+def test_bands_give_the_bits_of_one_block(mode, call):
+    expected, before = call(noise(mode, (100, 600))), Image.core.get_block_size()
+    Image.core.set_block_size(4 * 4096)
+    try:
+        image = noise(mode, (100, 600))
+        assert type(pillow.in_place(image)) is pillow.Split
+        assert call(image) == expected
+    finally:
+        Image.core.set_block_size(before)
+
+
+def test_a_small_image_gives_one_of_several_blocks():
+    image, size = noise("RGB", (30, 20)), (2100, 2050)
+    assert dropin.resize(image, size, dropin.NEAREST) == image.resize(size, dropin.NEAREST)

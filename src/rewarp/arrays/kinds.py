@@ -122,6 +122,7 @@ _ON_DEVICES = {  # the queue of a call allocates and copies these
     ("pyopencl.array", "Array"): _SPEC._replace(open=devices.open_pyopencl),
     ("cupy", "ndarray"): _SPEC._replace(open=devices.open_cupy),
 }
+_SPLIT = _SPEC._replace(open=lambda split: (Spec(split.signature[1], split.signature[3]), split.signature))
 DASK = _SPEC._replace(open=_open_dask)
 IMAGE = Kind(lambda image: _open_numpy(pillow.bands(image)), _numpy_allocator, np.array, _claim_image)
 
@@ -142,7 +143,7 @@ class _KindsByType(dict[type, Kind]):
         return self[array_type]
 
 
-KINDS = _KindsByType({Spec: _SPEC, pillow.Pixels: _PIXELS})
+KINDS = _KindsByType({Spec: _SPEC, pillow.Pixels: _PIXELS, pillow.Split: _SPLIT})
 
 
 def is_on_device(array: Any) -> bool:

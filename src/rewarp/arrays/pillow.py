@@ -10,9 +10,12 @@ import numpy as np
 
 from rewarp.arrays import pillow_memory
 from rewarp.arrays.pillow_memory import module as module
-from rewarp.arrays.spec import Geometry
+from rewarp.arrays.spec import Geometry, dense_strides
 
 KIND = "pillow "  # and then the mode: as a geometry's kind, it has the result allocated as such an image
+
+_BLOCK_BYTES = 16 << 20  # Pillow splits a larger image, unless it is told otherwise; only speed depends on this
+_SHORT_TABLE = 4096
 
 
 class Storage(NamedTuple):
@@ -51,12 +54,34 @@ class Pixels:
         return self.address
 
     @property
+    def blocks(self) -> list[Any]:
+        return [np.asarray(self)]
+
+    @property
     def __array_interface__(self) -> dict[str, Any]:
         _, shape, strides, dtype = self.signature
         return {"shape": shape, "strides": strides, "typestr": dtype.str, "data": (self.address, False), "version": 3}
 
 
-def _own(mode: str, array: Any) -> Pixels:
+class Split(NamedTuple):
+    """An image's memory as ndarrays of whole rows, from top to bottom. The signature is that of a dense copy."""
+
+    owner: Any
+    blocks: list[Any]
+    signature: tuple[Any, ...]
+
+    def joined(self) -> Pixels:
+        kind, _, _, dtype = self.signature
+        whole = np.concatenate(self.blocks, dtype=dtype) if len(self.blocks) > 1 else self.blocks[0]
+        return of_array(kind.removeprefix(KIND), whole)
+
+
+def _split(mode: str, owner: Any, blocks: list[Any]) -> Split:
+    shape, dtype = (sum(map(len, blocks)), *blocks[0].shape[1:]), MODES[mode].dtype
+    return Split(owner, blocks, (KIND + mode, shape, dense_strides(shape, dtype.itemsize), dtype))
+
+
+def of_array(mode: str, array: Any) -> Pixels:
     return Pixels(array, array.ctypes.data, (KIND + mode, array.shape, array.strides, array.dtype))
 
 
@@ -92,50 +117,89 @@ def _is_reachable(mode: str) -> bool:
     return pillow_memory.holds(_built(mode, sample), sample, (..., storage.bands) if storage.lanes else ...)
 
 
-def _blocks(image: Any) -> list[Pixels]:
-    """Views of a loaded image's rows from top to bottom, or none if its memory is out of reach."""
-    mode, (width, height) = image.mode, image.size
-    if not (_is_reachable(mode) and width and height):
-        return []
+def _views(table: bytes, mode: str, width: int) -> list[tuple[int, tuple[Any, ...]]]:
+    """The address and the signature of each block."""
     dtype, lanes = MODES[mode]
     shape, steps = ((width, 4), (4, 1)) if lanes else ((width,), (dtype.itemsize,))
-    owner, runs = pillow_memory.runs(image, width * steps[0]) or (None, ())
-    return [Pixels(owner, at, (KIND + mode, (count, *shape), (stride, *steps), dtype)) for at, stride, count in runs]
+    runs = pillow_memory.runs(table, width * steps[0])
+    return [(address, (KIND + mode, (count, *shape), (stride, *steps), dtype)) for address, stride, count in runs]
+
+
+_recent_views = functools.lru_cache(64)(_views)  # small images keep coming to lie at the same addresses
+
+
+def _located(image: Any) -> tuple[Any, list[tuple[int, tuple[Any, ...]]]]:
+    """The owner and the `_views` of a loaded image, of which there are none if its memory is out of reach."""
+    mode, (width, height) = image.mode, image.size
+    if not (_is_reachable(mode) and width and height and (found := pillow_memory.row_table(image))):
+        return None, []
+    owner, table = found
+    return owner, (_recent_views if len(table) <= _SHORT_TABLE else _views)(table, mode, width)
+
+
+def _blocks(owner: Any, views: list[tuple[int, tuple[Any, ...]]]) -> list[Any]:
+    return [np.asarray(Pixels(owner, *view)) for view in views]
+
+
+def in_place(image: Any) -> Pixels | Split:
+    """The image's own memory, if that can be reached."""
+    image.load()
+    owner, views = _located(image)
+    if len(views) == 1:
+        return Pixels(owner, *views[0])
+    return _split(image.mode, owner, _blocks(owner, views)) if views else of_array(image.mode, _read(image))
 
 
 def pixels(image: Any) -> Pixels:
     """A view, or a copy if the rows are not evenly spaced."""
-    image.load()
-    blocks = _blocks(image)
-    if len(blocks) == 1:
-        return blocks[0]
-    return _own(image.mode, np.concatenate(blocks, dtype=MODES[image.mode].dtype) if blocks else _read(image))
+    found = in_place(image)
+    return found.joined() if isinstance(found, Split) else found
+
+
+def for_result(source: Pixels | Split, count: int) -> Pixels | Split:
+    """The source as a `Split` if a result of so many pixels will be one, which then needs no copy either."""
+    kind, _, strides, _ = source.signature
+    if count * strides[1] <= _BLOCK_BYTES or type(source) is Split:
+        return source
+    return _split(kind.removeprefix(KIND), source.owner, source.blocks)
 
 
 def allocator(geometry: Geometry) -> Callable[[], Pixels]:
     """The result's `owner` is a new image if that has the planned strides, and otherwise an array."""
     mode, size, new = geometry.kind.removeprefix(KIND), geometry.shape[1::-1], module().new
     signature = geometry.kind, geometry.shape, geometry.strides, MODES[mode].dtype
+    is_small = geometry.extent[1] <= _BLOCK_BYTES
 
     def allocate() -> Pixels:
-        image = new(mode, size, None)
-        blocks = _blocks(image)
-        if blocks and blocks[0].signature == signature:
-            return Pixels(image, blocks[0].address, signature)
-        return _own(mode, np.empty(geometry.shape, MODES[mode].dtype))
+        if is_small:
+            _, views = _located(image := new(mode, size, None))
+            if views and views[0][1] == signature:
+                return Pixels(image, views[0][0], signature)
+        return of_array(mode, np.empty(geometry.shape, MODES[mode].dtype))
 
     return allocate
 
 
+def new_split(geometry: Geometry) -> Split:
+    """Like `allocator`, in as many blocks as Pillow likes."""
+    mode = geometry.kind.removeprefix(KIND)
+    image = module().new(mode, geometry.shape[1::-1], None)
+    blocks = _blocks(*_located(image))
+    if blocks and all(block.strides == geometry.strides for block in blocks):
+        return _split(mode, image, blocks)
+    array = np.empty(geometry.shape, MODES[mode].dtype)
+    return _split(mode, array, [array])
+
+
 def _filled(mode: str, array: Any) -> Any:
     image, row = module().new(mode, array.shape[1::-1], None), 0
-    for block in map(np.asarray, _blocks(image)):
+    for block in _blocks(*_located(image)):
         block[...] = array[row : row + len(block)]
         row += len(block)
     return image if row or not array.size else _built(mode, array)
 
 
-def image_like(image: Any, result: Pixels) -> Any:
+def image_like(image: Any, result: Pixels | Split) -> Any:
     """An allocated result as an image, with the palette and the `info` of `image`."""
     made = result.owner
     if type(made) is np.ndarray:
@@ -180,7 +244,7 @@ def from_array(image: Any, array: Any) -> Any:
             f"no Pillow mode holds a result of shape {array.shape} and type {array.dtype}; pass x=numpy.asarray(image)"
         )
     array = array.view(np.uint8) * np.uint8(255) if array.dtype == bool else array.astype(MODES[mode].dtype, copy=False)
-    return image_like(image, _own(mode, array[..., lanes] if array.ndim == 3 else array))
+    return image_like(image, of_array(mode, array[..., lanes] if array.ndim == 3 else array))
 
 
 _GREY_MODES = {"bool": "1", "uint8": "L", "uint16": "I;16", "int32": "I", "float32": "F"}

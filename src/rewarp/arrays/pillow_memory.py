@@ -17,6 +17,9 @@ import numpy as np
 
 _WORDS = 24  # how far into the structure the table is looked for
 _word = ctypes.c_ssize_t.from_address
+_bytes = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t)(
+    ("PyBytes_FromStringAndSize", ctypes.pythonapi)
+)
 _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -70,20 +73,23 @@ def holds(image: Any, expected: Any, telling: Any) -> bool:
         return False
 
 
-def runs(image: Any, length: int) -> tuple[Any, list[tuple[int, int, int]]] | None:
-    """What keeps a loaded image's memory alive, and each run of evenly spaced rows: address, stride and count.
-
-    The rows have `length` bytes. There are several runs when Pillow splits an image into blocks, by default of 16 MiB.
-    """
+def row_table(image: Any) -> tuple[Any, bytes] | None:
+    """What keeps the memory of a loaded image alive, and the addresses of its rows."""
     core = image.im
     if core.size != (size := image.size) or core.mode != image.mode:
         return None
-    height = size[1]
-    table = ctypes.string_at(_word(_structure(core) + _table_offset()).value, 8 * height)  # type: ignore[operator]
+    return core, _bytes(_word(_structure(core) + _table_offset()).value, 8 * size[1])  # type: ignore[operator]
+
+
+def runs(table: bytes, length: int) -> list[tuple[int, int, int]]:
+    """The address, the stride and the count of each run of evenly spaced rows, which have `length` bytes.
+
+    There are several when Pillow splits an image into blocks.
+    """
     rows = memoryview(table).cast("q")
-    first = rows[0]
+    first, height = rows[0], len(rows)
     stride = rows[1] - first if height > 1 else length
     if stride and np.arange(first, first + height * stride, stride).tobytes() == table:
-        return core, [(first, stride, height)]
+        return [(first, stride, height)]
     starts = [0, *(np.flatnonzero(np.diff(rows) != stride) + 1).tolist()]
-    return core, [(rows[a], stride, b - a) for a, b in zip(starts, [*starts[1:], height], strict=True)]
+    return [(rows[start], stride, stop - start) for start, stop in zip(starts, [*starts[1:], height], strict=True)]

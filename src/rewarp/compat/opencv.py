@@ -17,13 +17,13 @@ import numpy as np
 
 from rewarp import lang
 from rewarp.arrays import Element, Geometry, Spec
-from rewarp.compat import _sampling
+from rewarp.compat import _maps, _sampling
 from rewarp.model import formats
 from rewarp.model.adjustments import Adjustment, Cut, Snap, half_up
 from rewarp.model.filters import Cubic, Filter, Lanczos, Linear, Nearest
 from rewarp.model.grid import Grid
 from rewarp.model.placements import Quantised, RunningSum
-from rewarp.model.positions import Maps, Matrix, PackedMaps
+from rewarp.model.positions import Maps, Matrix
 from rewarp.model.roundings import HalvesAway
 from rewarp.ops import arguments, matrices, sampling, separable
 from rewarp.ops.arguments import Array
@@ -40,7 +40,7 @@ BORDER_CONSTANT, BORDER_REPLICATE, BORDER_REFLECT, BORDER_WRAP, BORDER_REFLECT_1
 BORDER_REFLECT101 = BORDER_DEFAULT = BORDER_REFLECT_101
 BORDER_ISOLATED = 16
 ALGO_HINT_DEFAULT, ALGO_HINT_ACCURATE, ALGO_HINT_APPROX = range(3)
-CV_16UC1, CV_32FC1, CV_16SC2, CV_32FC2 = 2, 5, 35, 37
+CV_16UC1, CV_32FC1, CV_16SC2, CV_32FC2 = _maps.CV_16UC1, _maps.CV_32FC1, _maps.CV_16SC2, _maps.CV_32FC2
 
 _METHODS = dict(enumerate(("nearest", "linear", "cubic", "area", "lanczos", "linear", "nearest")))
 _WARP_FILTERS: dict[int, Filter] = dict(enumerate((Nearest(), Linear(), Cubic(-0.75), Linear(), Lanczos(4))))
@@ -130,26 +130,7 @@ def convertMaps(
     nninterpolation: bool = False,
 ) -> tuple[Array, Array]:
     """`cv2.convertMaps`, among `CV_32FC1`, `CV_32FC2` and `CV_16SC2`. A map that the form lacks is None."""
-    given = [np.asarray(array) for array in (map1, map2) if array is not None and np.size(array)]
-    form = _map_form(*[Geometry(array.shape, array.strides, Element(array.dtype.name, 0)) for array in given])
-    pairs = np.dstack(given) if form == CV_32FC1 else given[0].astype(np.float32)
-    if form == CV_16SC2 and len(given) == 2 and not nninterpolation:
-        pairs += (np.dstack([given[1], given[1] >> INTER_BITS]) & INTER_TAB_SIZE - 1) / INTER_TAB_SIZE
-    if dstmap1type <= 0:
-        dstmap1type = CV_32FC2 if form == CV_16SC2 else CV_16SC2
-    results: list[Any] = [pairs, None]
-    if arguments.choice("dstmap1type", dstmap1type, (CV_32FC1, CV_32FC2, CV_16SC2)) == CV_32FC1:
-        results = [pairs[..., 0].copy(), pairs[..., 1].copy()]
-    elif dstmap1type == CV_16SC2:
-        bits = 0 if nninterpolation else INTER_BITS
-        parts = np.rint(np.fmax(np.fmin(pairs, 2**20), -(2**20)) * (1 << bits)).astype(np.int32)
-        fractions = (parts & INTER_TAB_SIZE - 1).astype(np.uint16)
-        results[0] = np.clip(parts >> bits, -(2**15), 2**15 - 1).astype(np.int16)
-        results[1] = None if nninterpolation else fractions[..., 1] << INTER_BITS | fractions[..., 0]
-    for place, (dst, result) in enumerate(zip((dstmap1, dstmap2), results, strict=True)):
-        if dst is not None and result is not None and (dst.shape, dst.dtype) == (result.shape, result.dtype):
-            dst[...], results[place] = result, dst
-    return results[0], results[1]
+    return _maps.convert((map1, map2), dstmap1type, (dstmap1, dstmap2), nninterpolation)
 
 
 class _Unsuitable(Exception):
@@ -330,27 +311,10 @@ def _plan_warp(options: tuple[Any, ...], src: Geometry, matrix: Geometry, dst: G
     return _recipe(source, size, filter, is_tabulated, positions, _sampling.one_matrix(matrix, size), others, dst)
 
 
-def _map_form(*maps: Geometry) -> int:
-    forms = {
-        (("float32", 1), ("float32", 1)): CV_32FC1,
-        (("float32", 2),): CV_32FC2,
-        (("int16", 2),): CV_16SC2,
-        (("int16", 2), ("uint16", 1)): CV_16SC2,
-        (("int16", 2), ("int16", 1)): CV_16SC2,
-    }
-    form = forms.get(tuple((array.element.name, math.prod(array.shape[2:])) for array in maps))
-    if not form or any(len(array.shape) not in (2, 3) or array.shape[:2] != maps[0].shape[:2] for array in maps):
-        raise TypeError(
-            f"map1 and map2 are {[(array.shape, array.element.name) for array in maps]}, but must be of one size, and "
-            "either two float32 maps, one of float32 pairs, or int16 pairs and perhaps uint16 fractions"
-        )
-    return form
-
-
 def _plan_remap(options: tuple[Any, ...], src: Geometry, *others: Any) -> Recipe:
     (interpolation, *rest), (*given, dst) = options, others
     source, filter = _layout(src).grid(src), _filter("interpolation", interpolation, WARP_RELATIVE_MAP)
-    is_fixed, is_relative = _map_form(*given) == CV_16SC2, bool(interpolation & WARP_RELATIVE_MAP)
+    is_fixed, is_relative = _maps.form_of(*given) == CV_16SC2, bool(interpolation & WARP_RELATIVE_MAP)
     maps = tuple(_layout(array).grid(array) for array in given)
     is_tabulated = _is_tabulated(filter, source) or (is_fixed and type(filter) is not Cubic)
     adjustments: tuple[Adjustment, ...] = ()
@@ -358,5 +322,5 @@ def _plan_remap(options: tuple[Any, ...], src: Geometry, *others: Any) -> Recipe
         adjustments = (Snap(lang.rint, 1 if filter == Nearest() else INTER_TAB_SIZE),)
     positions = Maps((given[0].element, given[-1].element), is_relative, adjustments=adjustments)
     if is_fixed and len(given) == 2:
-        positions = PackedMaps((Element("int32", 4), Element("uint16", 2)), is_relative, bits=INTER_BITS)
+        positions = _maps.packed(is_relative)
     return _recipe(source, maps[0].size, filter, is_tabulated, positions, maps, rest, dst)

@@ -38,7 +38,7 @@ def on_image(function: Callable[..., Any], given: dict[str, Any], gives: str = "
     if is_alike and not (has_spare_last and options["alpha"]):
         if lanes and len(fill := arguments.fill_of(freeze(options["fill"]), lanes[-1] + 1)) > 1:
             options["fill"] = tuple([fill[band] for band in lanes])
-        return pillow.image_like(image, function(pillow.pixels(image), **options))
+        return pillow.image_like(image, function(pillow.in_place(image), **options))
     if KINDS[type(out)] is IMAGE:
         return _into(out, lambda array: function(pillow.bands(image), **options, out=array))
     result = function(pillow.bands(image), **options, out=out)
