@@ -10,7 +10,7 @@ from rewarp import lang, targets
 from rewarp.arrays import Element
 from rewarp.kernels.antialiasing.staging import GRAIN, PLANE_BYTES, TILE_ROWS, Footprints, Probed, Record, run_sampler
 from rewarp.kernels.sampling import staging as plain
-from rewarp.kernels.sampling.staging import TILE_WIDTH, VIEW, View
+from rewarp.kernels.sampling.staging import TILE_WIDTH, VIEW, View, each_bit, each_run, low_bits
 from rewarp.lang import (
     Array,
     Fields,
@@ -72,6 +72,8 @@ def average(
     probed = Fields(job.levels + level * lang.size_of(Probed), Probed)
     span = span_of(averager.rank, averager.quality, staged, row * TILE_WIDTH, pitch, level.to(int32))
     centres, sides = _in_level(averager, staged, probed, row * TILE_WIDTH + span.start, span.width, level.to(int32))
+    members = span.members >> span.start.to(uint64)
+    width = _close_up([*centres, *(part for parts in sides for part in parts)], members, span.width)
     maps = [lang.allocate(PLANE_BYTES) for _ in range(averager.rank)]
     probes, sums, sampler_scratch = (scratch + job.buffers[number] for number in (0, 1, 3))
     weights, total_weight = Array(lang.allocate(8 * TILE_ROWS), working), Variable(0, working)
@@ -86,18 +88,37 @@ def average(
             offsets, weight = footprints.probe_at([digit.value for digit in digits], lengths, steps, averager.quality)
             weights[probe] = weight.to(working)
             total_weight.value += weights[probe]
-            _place(averager, centres, sides, offsets, span.width, maps, probe * TILE_WIDTH)
+            _place(averager, centres, sides, offsets, width, maps, probe * TILE_WIDTH)
             count_on(digits, lengths)
-        run_sampler(probed.sampler, [], span.width, rows, [probes, image, *maps], sampler_scratch)
+        run_sampler(probed.sampler, [], width, rows, [probes, image, *maps], sampler_scratch)
 
-        for index in _elements(averager, job, span.width, GRAIN):
+        for index in _elements(averager, job, width, GRAIN):
             part, column = Variable(0, vector), probes + index * averager.probe.size
             for probe in loop(rows):
                 stored = lang.load(column + probe * row_size, formats.storage(averager.probe).vector(GRAIN))
                 part.value = lang.fma(formats.widen(stored, averager.probe, working), weights[probe], part.value)
             place = Array(sums, working).at(index)
             lang.store(place, select(first == 0, part.value, part.value + lang.load(place, vector)))
-    _finish(averager, job, scratch, span, total_weight.value, View(*view))
+    results, target, taken = _finish(averager, job, scratch, width, total_weight.value), View(*view), Variable(0)
+    mask = Array(lang.allocate(8), uint64)
+    for column, count in each_run(members):
+        mask[0], place = low_bits(count), select(width < span.width, taken.value, column)
+        source, end = results.address + place * results.x, target.address + (span.start + column) * target.x
+        lang.run(job.transfer, mask.address, 1, job.channels, source, *results[1:], end, *target[1:])
+        taken.value += count
+
+
+def _close_up(planes: list[Array], members: Value, width: Value) -> Value:
+    """Move the members to the front if that saves a vector, and return the width that they take."""
+    count = Variable(0)
+    for _, length in each_run(members):
+        count.value += length
+    needed, place = count.value + GRAIN - 1 & -GRAIN, Variable(0)
+    for column in each_bit(select(needed < width, members, 0)):
+        for plane in planes:
+            plane[place.value] = plane[column]
+        place.value += 1
+    return needed
 
 
 def span_of(rank: int, quality: Quality, staged: Footprints, first: Value, pitch: Value, level: Value) -> _Span:
@@ -190,7 +211,8 @@ def _elements(averager: Averager, job: Fields, width: Value, lanes: int) -> Iter
         yield from loop(0, width * job.channels, lanes)
 
 
-def _finish(averager: Averager, job: Fields, scratch: Value, span: _Span, total_weight: Value, target: View) -> None:
+def _finish(averager: Averager, job: Fields, scratch: Value, width: Value, total_weight: Value) -> View:
+    """Turn the sums into stored results."""
     working, result, sampler = averager.working, averager.result, Fields(job.plain.record, plain.Record)
     sums, results, vector = scratch + job.buffers[1], scratch + job.buffers[2], working.filling(targets.current().width)
 
@@ -200,7 +222,7 @@ def _finish(averager: Averager, job: Fields, scratch: Value, span: _Span, total_
 
     if averager.unpremultiplies:
         view = row_of(sums, working.size)
-        for pixel in loop(span.width):
+        for pixel in loop(width):
             first = sums + pixel * view.x
             alpha = lang.load(first + (job.channels - 1) * view.channel, working)
             factor = formats.unpremultiply([total_weight, alpha])[0]
@@ -208,11 +230,8 @@ def _finish(averager: Averager, job: Fields, scratch: Value, span: _Span, total_
                 place = first + channel * view.channel
                 lang.store(place, lang.load(place, working) * factor)
     gain, offset = sampler.gain.to(working), sampler.offset.to(working)
-    for index in _elements(averager, job, span.width, vector.lanes):
+    for index in _elements(averager, job, width, vector.lanes):
         mean = lang.load(sums + index * working.size, vector) / total_weight
         stored = formats.narrow(lang.fma(mean, gain, offset) if averager.rescales else mean, result)
         lang.store(results + index * result.size, stored)
-    members = lang.allocate(8)
-    lang.store(members, span.members >> span.start.to(uint64))
-    target = target._replace(address=target.address + span.start * target.x)
-    lang.run(job.transfer, members, 1, job.channels, *row_of(results, result.size), *target)
+    return row_of(results, result.size)

@@ -107,9 +107,8 @@ def _probing(level: Level, probes: Grid, position: Type) -> targets.Job:
     rank = len(probes.size)
     maps, zeros = _rows(_element(position), 1, True, rank), (0,) * rank
     positions, rules = Maps((maps.element,) * rank), (level.filter, level.borders, level.fill)
-    return sampler.job(
-        Sampling(level.grid, probes, positions, (maps,) * rank, *rules, level.grid.size, zeros, zeros, zeros)
-    )
+    problem = Sampling(level.grid, probes, positions, (maps,) * rank, *rules, level.grid.size, zeros, zeros, zeros)
+    return sampler.job(problem, may_be_smooth=False)
 
 
 def _probed(job: targets.Job, level: Level) -> Probed:

@@ -31,6 +31,7 @@ from rewarp.model.sampling import Sampling, encode
 from rewarp.model.sampling_weights import tap_count
 
 _PLANES_IN_BLOCK = 64
+_PLANES_IN_BOX = 8  # which is read again for each sample of its bins, and so must stay in the first cache
 _CHANNELS_IN_BLOCK = 512
 _FEWEST_PACKED = 8
 _PACKED_BYTES = 256 << 10  # of planes that are packed together, so that they stay in the second cache
@@ -52,7 +53,8 @@ class _Blocks(NamedTuple):
 def _blocks(problem: Sampling) -> _Blocks:
     """With many planes that are read densely, packing costs less than fetching each tap of each plane by itself."""
     source, size = problem.source, problem.source.element.size
-    pixels, samples = math.prod(source.size), math.prod(problem.result.size)
+    *lines, width = problem.result.size
+    pixels, samples = math.prod(source.size), math.prod(lines) * max(width, 8)  # a short row wastes a plane's lanes
     is_planar = source.channel_stride != size
     if isinstance(problem.positions, Boxes):
         samples *= 16 * problem.result.batch // max(source.batch, 1)
@@ -70,7 +72,8 @@ def _blocks(problem: Sampling) -> _Blocks:
         wanted = min(max(_PACKED_BYTES // (pixels * size * _FEWEST_PACKED), 1) * _FEWEST_PACKED, _PLANES_IN_BLOCK)
         number = max(source.channels // wanted, 1)
     else:
-        number = 1 if problem.alpha else -(-source.channels // (_PLANES_IN_BLOCK if is_planar else _CHANNELS_IN_BLOCK))
+        planes = _PLANES_IN_BOX if isinstance(problem.positions, Boxes) else _PLANES_IN_BLOCK
+        number = 1 if problem.alpha else -(-source.channels // (planes if is_planar else _CHANNELS_IN_BLOCK))
     return _Blocks(number, -(-source.channels // number), packs)
 
 
@@ -177,11 +180,11 @@ def _tile_shape(problem: Sampling, variants: Variants, channels: int, grain: int
     return pitch, max(min(pixels // pitch, TILE_ROWS, height), 1)
 
 
-def job(problem: Sampling) -> targets.Job:
+def job(problem: Sampling, *, may_be_smooth: bool = True) -> targets.Job:
     """The work of a problem that is not empty. Its operands are the result, the source and the positions' arrays."""
     source, result, positions, blocks = problem.source, problem.result, problem.positions, _blocks(problem)
     read = _as_read(problem, blocks)
-    variants = Variants(read, blocks.packs)
+    variants = Variants(read, blocks.packs, may_be_smooth)
     blender, channels, size = variants.blender, blocks.channels, variants.blender.result.size
     grain = max(variants.group, targets.current().width // 4)
     pitch, rows = _tile_shape(problem, variants, channels, grain)

@@ -9,7 +9,7 @@ from rewarp import lang, targets
 from rewarp.arrays import Element
 from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, squares, taps, transfer, transpose, weigh, window
 from rewarp.kernels.sampling.sources import Source
-from rewarp.kernels.sampling.staging import PATCH_PIXELS, Stages
+from rewarp.kernels.sampling.staging import PATCH_PIXELS, TILE_WIDTH, Stages
 from rewarp.kernels.sampling.taps import Arrangement, Blender, power_of_two
 from rewarp.lang import int32, int64
 from rewarp.model.positions import AFFINE, SHORT_AXIS, Boxes, Maps, Matrix
@@ -116,10 +116,11 @@ def _weigher(locator: locate.Locator, blender: Blender, axis: int) -> int:
 class Variants:
     """The compiled stages, and what they need of a tile."""
 
-    def __init__(self, problem: Sampling, packs: bool) -> None:
+    def __init__(self, problem: Sampling, packs: bool, may_be_smooth: bool) -> None:
         self.blender = blender = blender_for(problem)
         (rule, working), locator = blender.arithmetic, locator_for(problem, blender)
-        self.in_squares = squares.suits(blender, problem.source.size)
+        has_room = problem.result.size[-2] >= squares.SIDE and problem.result.size[-1] >= TILE_WIDTH
+        self.in_squares = may_be_smooth and has_room and squares.suits(blender, problem.source.size)
         self.is_planar = blender.arrangement.kind == "planes"
         self.patch = blender.source if problem.holds_fill or rule != "float" else _element(working)
         self.weights = problem.rank * (1 if rule == "fixed" else blender.taps) * (blender.taps > 1)  # planes of them

@@ -79,6 +79,12 @@ class _Task(NamedTuple):
         address = self.scratch + place
         return View.dense(address, self.job.is_planar != 0, size, self.channels, tile.pitch, tile.rows)
 
+    def vectors(self, tile: Tile, lanes: int) -> Iterator[Value]:
+        """The index of each vector of a buffer that has pixels of the tile."""
+        depth = select(self.job.is_planar != 0, 1, self.channels)
+        for start in loop(0, tile.rows * tile.pitch * self.channels, tile.pitch * depth):
+            yield from loop(start, start + tile.width * depth, lanes)
+
     def render(self, arrays: Value, tile: Tile, source: View, target: View, result: View) -> Value:
         """Write the pixels of a tile that are not blank, and say whether some are. Those may be overwritten."""
         job = self.job
@@ -187,19 +193,20 @@ def _pool_box(
 
     for tile in task.tiles(lang.lift(0, float64)):
         samples, totals = task.buffer(job.buffers.tile, size, tile), task.buffer(job.buffers.totals, size, tile)
-        count, is_first = task.channels * tile.rows * tile.pitch, Variable(1, lang.boolean)
+        is_first = Variable(1, lang.boolean)
         for y in loop(down.samples):
             for x in loop(across.samples):
                 matrix[2], matrix[5] = across.first_position(x), down.first_position(y)
                 target = _choose(is_first.value, totals, samples)
                 with when(task.render(arrays.address, tile, source, target, target)):
                     task.fill(tile, target)
-                for index in loop(0, select(is_first.value, 0, count * working.size), vector.size):
-                    old, new = (lang.load(view.address + index, vector) for view in (totals, samples))
-                    combined = old + new if reduce == "mean" else select(new != new, new, lang.maximum(new, old))
-                    lang.store(totals.address + index, combined)
+                with when(~is_first.value):
+                    for index in task.vectors(tile, vector.lanes):
+                        old, new = (lang.load(view.address + index * size, vector) for view in (totals, samples))
+                        combined = old + new if reduce == "mean" else select(new != new, new, lang.maximum(new, old))
+                        lang.store(totals.address + index * size, combined)
                 is_first.value = 0
-        for index in loop(0, count, vector.lanes):
+        for index in task.vectors(tile, vector.lanes):
             total = lang.load(totals.address + index * working.size, vector)
             lang.store(
                 samples.address + index * element.size,
