@@ -48,3 +48,14 @@ def test_the_narrowest_tiles_hold_a_whole_block(rng, target, like, channels):
         out = memory.guarded(np.zeros((1, width, channels), np.uint8), "last")
         rw.resize(x, (1, width), method="cubic", like=like, out=out)
         assert abs(out - reference.resize(x, (1, width), method="cubic")).max() <= 2
+
+
+@pytest.mark.parametrize(("dtype", "method"), [("float32", "cubic"), ("float64", "nearest"), ("int16", "linear")])
+@pytest.mark.parametrize("end", ["first", "last"])
+def test_small_planes_go_through_the_lanes(rng, target, dtype, method, end):
+    for channels, source, size in [(16, (5, 9), (7, 8)), (37, (14, 14), (9, 11)), (70, (1, 1), (3, 13))]:
+        x, options = noise(rng, (2, channels, *source), dtype), {"method": method, "layout": "NCHW"}
+        out = memory.guarded(np.zeros((2, channels, *size), dtype), end)
+        rw.resize(memory.guarded(x, end), size, out=out, **options)
+        assert_accurate(out, reference.resize(x, size, **options), x)
+        assert_array_equal(out[:, :1], rw.resize(x[:, :1], size, **options))

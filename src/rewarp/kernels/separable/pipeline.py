@@ -97,7 +97,7 @@ class Pipeline(NamedTuple):
     driver: int
     tables: tuple[tuple[Any, ...], ...]  # each axis' `table_constants`
     record: bytes  # the rest of a `Resize` from `packer` on, and the stages
-    permute_bytes: int  # for each element and tap, at most
+    permute_bytes: tuple[int, int]  # for each element, at most: so many, and so many more for each tap
     has_constants: bool
 
 
@@ -144,9 +144,16 @@ def pipeline(key: tuple[Any, ...]) -> Pipeline:
         targets.kernel(driver.drive),
         constants,
         record,
-        (20 if along.strategy == "permuted floats" else 3) * bool(packer),
+        _permute_bytes(along) if packer else (0, 0),
         shape.requantises or any(border == "constant" for _, _, border in shape.rules),
     )
+
+
+def _permute_bytes(along: Along) -> tuple[int, int]:
+    if along.strategy != "permuted floats":
+        return 17, 3
+    tap_size = 4 * (along.fetch.loads + 1)
+    return 8 + (0 if along.fetch.is_all else along.fetch.taps - 1) * tap_size, tap_size
 
 
 def _buffer_bytes(steps: list[Step], rows: list[int]) -> tuple[int, int, int]:

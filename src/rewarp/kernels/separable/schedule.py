@@ -24,6 +24,7 @@ from rewarp.model.separable import Separable
 from rewarp.targets import Job
 from rewarp.targets.jobs import SLICE_WORK
 
+_SHORT_ROWS = 32  # pixels in a source row and a result row together
 _LONGEST_BLOCK = 128  # elements that a stage writes at once, on any target
 _write_record = lang.writer(Resize, before="packer")
 _SIZED_BYTES, _TILING = lang.offset_of(Resize, "packer"), lang.offset_of(Resize, "tiling")
@@ -71,7 +72,7 @@ class Schedule:
 
         tables: tuple[Any, ...] = NO_TABLE if len(axes) == 2 else ()
         outputs, scratch = source.batch * source.channels, 0
-        memory = (columns * channels + 64) * (stages.permute_bytes * (width.taps + 3) + 8) * (stages.permute_bytes > 0)
+        memory = (columns * channels + 64) * (stages.permute_bytes[0] + stages.permute_bytes[1] * width.taps)
         for axis, count, first, kind in zip(axes, result.size, origin, stages.tables):  # noqa: B905
             tables += table_numbers(axis, count, first, kind)
             table_size, weighing_size = table_bounds(count, axis.taps, kind)
@@ -110,7 +111,18 @@ def _is_interleaved(problem: Separable) -> bool:
         return source.is_packed and problem.result.is_packed
     if abs(source.channel_stride) < abs(source.strides[-1]) or problem.alpha:
         return True
-    return source.size[-1] == 1 or (source.channels <= 4 and problem.result.is_packed)
+    if source.size[-1] == 1:
+        return problem.result.is_packed or problem.result.size[-1] < _SHORT_ROWS
+    return _has_small_planes(problem) or (source.channels <= 4 and problem.result.is_packed)
+
+
+def _has_small_planes(problem: Separable) -> bool:
+    """Whether rows are too short to repay their overheads, and planes many enough to be transposed into the lanes."""
+    source, result = problem.source, problem.result
+    if source.channels < 16 or source.size[-1] + result.size[-1] > _SHORT_ROWS or problem.finish.name:
+        return False
+    is_planar = source.element == result.element and source.strides[-1] == result.strides[-1] == source.element.size
+    return is_planar and min(source.size[-1], result.size[-1]) * source.element.size >= lang.SEGMENT
 
 
 def _place(grid: Grid, channels: int, is_opaque: bool, origin: tuple[int, ...]) -> tuple[tuple[int, ...], Form]:

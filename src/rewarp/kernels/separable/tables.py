@@ -98,7 +98,7 @@ def table_numbers(axis: Axis, outputs: int, first: int, constants: tuple[Any, ..
 def table_bounds(outputs: int, taps: int, constants: tuple[Any, ...]) -> tuple[int, int]:
     """The most bytes that a table takes, and of scratch for filling it."""
     outputs, tap_size = outputs + LANES, constants[1]
-    return outputs * (ENTRY_SIZE + (taps + 4) * tap_size) + 128, tap_size and 8 * outputs * (taps + 1)
+    return outputs * (ENTRY_SIZE + (taps + 4 * (tap_size < 4)) * tap_size) + 128, tap_size and 8 * outputs * (taps + 1)
 
 
 def fill_tables(records: Value, memory: Value, scratch: Value) -> Value:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from rewarp import lang, targets
 from rewarp.arrays import Element
 from rewarp.kernels.separable.records import RESULT_COLUMNS, Call, overlapping
-from rewarp.lang import Array, Type, Value, float64, int32, select
+from rewarp.lang import SEGMENT, Array, Type, Value, float64, int32, select
 from rewarp.model import formats, pixels
 from rewarp.model.separable import Alpha, Ending
 
@@ -52,9 +52,9 @@ class _Row(NamedTuple):
             run = lang.load(self._run(x, count), self.type.vector(lanes * count))
             return [run[channel::count] for channel in range(count)][:: -1 if self.form == "reversed" else 1]
         if self.form == "planar":
-            return [lang.load(self._at(x, channel), vector) for channel in channels]
+            return [lang.load(self.at(x, channel), vector) for channel in channels]
         return [
-            lang.concatenate([lang.load(self._at(x + lane, channel), self.type) for lane in range(lanes)])
+            lang.concatenate([lang.load(self.at(x + lane, channel), self.type) for lane in range(lanes)])
             for channel in channels
         ]
 
@@ -67,9 +67,9 @@ class _Row(NamedTuple):
             return
         for channel, value in zip(channels, values, strict=True):
             for lane, part in enumerate([value] if self.form == "planar" else lang.split(value, lanes)):
-                lang.store(self._at(x + lane, channel), part)
+                lang.store(self.at(x + lane, channel), part)
 
-    def _at(self, x: Value, channel: Value) -> Value:
+    def at(self, x: Value, channel: Value) -> Value:
         return self.address + (x * self.pixel_stride + channel * self.channel_stride)
 
     def _run(self, x: Value, count: int) -> Value:
@@ -123,6 +123,11 @@ def _move(
         transfer.alpha or transfer.requantises or transfer.finish
     )
     lanes = targets.current().width // (transfer.source.size if is_copy else transfer.working.size)
+    if form == "planar" and scratch_form == "strided" and is_copy and transfer.source == transfer.target:
+        fits = (end - first >= SEGMENT // transfer.source.size) & (count >= lanes)
+        with lang.when(fits):
+            _transpose(source, target, first, end, count, lanes)
+        end = select(fits, first, end)
     if "strided" in (form, scratch_form):
         lanes = 1 if is_copy else 4
     if lanes > 1:
@@ -131,6 +136,22 @@ def _move(
                 block(x, lanes)
     for x in lang.loop(first, select(end - first >= lanes, first, end) if lanes > 1 else end):
         block(x, 1)
+
+
+def _transpose(source: _Row, target: _Row, first: Value, end: Value, count: Value, lanes: int) -> None:
+    """Copy between planes and whole pixels, a segment's worth of columns of `lanes` channels at a time."""
+    columns = SEGMENT // source.type.size
+    planes, whole = (source, target) if source.form == "planar" else (target, source)
+    for channel in overlapping(lang.lift(0), count, lanes):
+        for x in overlapping(first, end, columns):
+            pixels = [whole.at(x + column, channel) for column in range(columns)]
+            runs = [[planes.at(x, channel + lane) for lane in range(row, lanes, columns)] for row in range(columns)]
+            loaded, stored = (runs, [[pixel] for pixel in pixels])[:: 1 if planes is source else -1]
+            piece = source.type.vector(lanes // len(loaded[0]))
+            vectors = [lang.concatenate([lang.load(address, piece) for address in same]) for same in loaded]
+            for same, vector in zip(stored, lang.transpose(vectors, columns), strict=True):
+                for address, part in zip(same, lang.split(vector, len(same)), strict=True):
+                    lang.store(address, part)
 
 
 def load_pixels(transfer: Transfer, job: Any, source: Value, target: Value, first: Value, end: Value) -> None:
