@@ -15,6 +15,7 @@ from benchmarks.work import Array, Contender, Row, Settings, Work
 OURS = "rewarp"
 FLOOR_TURN = 0.003  # Seconds for which the memory floor is timed in a round.
 PATIENCE = 0.25  # Seconds. A peer whose call takes longer is timed at most twice.
+WARMING = 0.1  # Seconds of untimed calls, at most, before a contender's first turn.
 OUTPACED = 3  # A peer this many times slower than the best one sits out too, after a second call.
 CHECKED = 1_000_003  # About how many elements of a large result are compared.
 
@@ -81,6 +82,14 @@ def take_turn(call: Callable[[], object], duration: float) -> float:
             return statistics.median(times)
 
 
+def warm_up(call: Callable[[], object]) -> None:
+    """The allocator gives the first few large results fresh pages, whose faults can take longer than the work."""
+    deadline = time.perf_counter() + WARMING
+    for _ in range(5):
+        if time.perf_counter() < deadline:
+            call()
+
+
 def first_call(contender: Contender) -> tuple[float, Array]:
     start = time.perf_counter()
     result = contender.call()
@@ -131,11 +140,13 @@ def measure(row: Row, settings: Settings) -> Timing:
     floor = float("inf")
     gc.disable()
     try:
-        for _ in range(settings.rounds):
+        for number in range(settings.rounds):
             for name, call in calls.items():
                 if name == OURS or worth_another_turn(times[name], min(min(times[peer]) for peer in work.peers)):
                     if settings.threads > 1:
                         settle()
+                    if work.repeatable and number == 0 and min(times[name], default=0) < WARMING:
+                        warm_up(call)
                     times[name].append(take_turn(call, work.turn if work.repeatable else 0))
             floor = min(floor, *(take_turn(stream, FLOOR_TURN) for stream in streams))
     finally:
