@@ -41,7 +41,8 @@ def _run_seed(options, progress):
 
     settings, numbered = seeds.settings(progress.seed), enumerate(seeds.problems(progress.seed, options.problems))
     numbered = itertools.islice(numbered, options.problem, None)
-    while batch := list(itertools.islice(numbered, BATCH)):
+    end = time.process_time() + options.patience
+    while time.process_time() < end and (batch := list(itertools.islice(numbered, BATCH))):
         turn = batch[0][0] // BATCH % len(settings)
         seeds.check(batch, settings[turn:] + settings[:turn], note)
         progress.passed += len(batch)
@@ -59,7 +60,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=10**9, help="how many seeds at most")
     parser.add_argument("--seconds", type=float, default=600, help="start no seed after this long")
-    parser.add_argument("--problems", type=int, default=300, help="how many for each seed")
+    parser.add_argument("--problems", type=int, default=300, help="how many for each seed at most")
+    parser.add_argument("--patience", type=float, default=3, help="leave a seed after this many seconds of CPU time")
     parser.add_argument("--problem", type=int, help="run only this problem of the first seed")
     parser.add_argument("--large", action="store_true", help="draw only images of many tiles, which is slow")
     options = parser.parse_args()

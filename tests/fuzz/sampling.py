@@ -134,6 +134,7 @@ def grid_sample(random, rng):
         # In 4096ths, so that turning them into pixels is exact in float64, at ties too.
         grid = (np.round(((2 * positions + 1) / extent - 1) * 4096) / 4096).astype(dtype)
         positions = (np.clip(grid.astype(float), -1e30, 1e30) * (extent - align_corners) + extent - 1) / 2
+        positions = np.where(np.isinf(grid), grid, positions)
         grid = grid if grid_layout == "last" else np.moveaxis(grid, -1, 1)
         options |= {"align_corners": align_corners, "grid_layout": grid_layout}
         yield _case("grid_sample", x, (grid,), options, out, positions)

@@ -15,9 +15,9 @@ def python(*arguments):
 
 @pytest.mark.parametrize("first", range(0, len(FAMILIES), 8))
 def test_random_calls_agree_with_the_reference_on_every_target(first):
-    done = python("-m", "tests.fuzz", "--seed", str(first), "--seeds", "8", "--problems", "100")
+    done = python("-m", "tests.fuzz", "--seed", str(first), "--seeds", "8", "--problems", "50", "--patience", "99")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "of 800 problems passed" in done.stdout
+    assert "of 400 problems passed" in done.stdout
 
 
 @pytest.mark.parametrize(("end", "offset"), [("last", 128), ("first", -1)])

@@ -123,7 +123,7 @@ def grid_sample(x, grid, *, align_corners=False, layout=None, grid_layout="last"
     grid = grid if grid_layout == "last" else np.moveaxis(grid, 1, -1)
     extent = np.array(images.spatial_shape(x, layout)[::-1])
     positions = (np.clip(grid, -FAR, FAR) * (extent - 1 if align_corners else extent) + extent - 1) / 2
-    return remap(x, positions, layout=layout, **options)
+    return remap(x, np.where(np.isinf(grid), grid, positions), layout=layout, **options)
 
 
 def roi_align(x, boxes, size, *, spatial_scale=1.0, samples=0, aligned=True, reduce="mean", layout="NCHW", **options):
