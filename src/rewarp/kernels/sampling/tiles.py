@@ -60,7 +60,10 @@ class _Task(NamedTuple):
         for y in loop(self.y, bottom, rows):
             for x in loop(self.x, right, columns):
                 width = lang.minimum(columns, right - x)
-                yield Tile(x, y, self.z, width, lang.minimum(rows, bottom - y), width + job.grain - 1 & -job.grain)
+                pitch = width + job.grain - 1 & -job.grain
+                # Whole vectors are read and written in place, so the last tile overlaps the task's previous one.
+                overlap = select((x > self.x) & (job.is_transparent == 0), pitch - width, 0)
+                yield Tile(x - overlap, y, self.z, width + overlap, lang.minimum(rows, bottom - y), pitch)
 
     def open_source(self, address: Value, image: Value) -> View:
         """The task's channels of an image, which are first packed if the job asks for it."""
