@@ -39,3 +39,12 @@ def test_docstring_examples_run(name):
     assert text
     example = doctest.DocTestParser().get_doctest(text, dict(vars(rw)), name, None, None)
     assert doctest.DocTestRunner().run(example).failed == 0
+
+
+@pytest.mark.parametrize("name", sorted(set(rw.__all__) - {"Plan", "Spec"}))
+def test_the_reference_has_each_signature(name):
+    text = (ROOT / "docs/reference.md").read_text()
+    written, shared = re.search(rf"`{name}(\(.*?\))`", text)[1], re.findall(r"`(\w+)`", text.split("\n## ")[0])
+    parameters = inspect.signature(getattr(rw, name)).parameters.values()
+    kept = [one.replace(annotation=one.empty) for one in parameters if "..." not in written or one.name not in shared]
+    assert written.replace(", ...", "") == str(inspect.Signature(kept))
