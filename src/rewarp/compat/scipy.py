@@ -1,7 +1,5 @@
 """The interpolation functions of `scipy.ndimage`: `from rewarp.compat import scipy as ndimage`.
 
-Axes that a call leaves alone can be many. `zoom` and `shift` can move any number of axes, and the others up to three.
-
 >>> import numpy as np
 >>> zoom(np.array([0.0, 3.0]), 2, order=1)
 array([0., 1., 2., 3.])
@@ -16,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from rewarp.arrays import Spec
+from rewarp.arrays import Spec, is_on_device
+from rewarp.compat import _slices
 from rewarp.compat._ndimage import MODES, Style, plan_affine, plan_coordinates, plan_zoom
 from rewarp.model import formats
 from rewarp.ops import arguments, matrices
@@ -92,7 +91,7 @@ def affine_transform(
     """`ndimage.affine_transform`: the output at index `o` is the input at `matrix @ o + offset`."""
     input, style = _array("input", input), _style(order, mode, cval, prefilter)
     if output_shape is None:
-        output_shape = (output if isinstance(output, np.ndarray) else input).shape
+        output_shape = (output if isinstance(output, np.ndarray) or is_on_device(output) else input).shape
     shape, rank, matrix = freeze(output_shape), input.ndim, np.asarray(matrix, np.float64)
     if matrix.ndim == 1:
         matrix = np.diag(matrix)
@@ -106,7 +105,13 @@ def affine_transform(
     if len(shape) == rank > 2:
         mixed = matrix != np.eye(rank)
         axes = _moving(style, mixed.any(0) | mixed.any(1) | np.not_equal(offsets, 0) | np.not_equal(shape, input.shape))
-        matrix, offsets = matrix[np.ix_(axes, axes)], tuple([offsets[axis] for axis in axes])
+        if len(axes) <= 3:
+            matrix, offsets = matrix[np.ix_(axes, axes)], tuple([offsets[axis] for axis in axes])
+    if max(matrix.shape) > 3 and type(input) is np.ndarray:
+        matrices.check_finite("the matrix or offset", np.append(matrix, offsets))
+        indices = np.indices(shape, float, sparse=True)
+        coordinates = [sum(map(np.multiply, row, indices), start) for row, start in zip(matrix, offsets, strict=True)]
+        return map_coordinates(input, coordinates, output, *style)
     return _run_affine(input, matrix, offsets, axes, shape, style, output)
 
 
@@ -156,6 +161,8 @@ def map_coordinates(
             raise TypeError(f"coordinates is {coordinates.dtype}, but must hold real numbers")
         coordinates = coordinates.astype(np.float64)
     axes, shape = tuple(range(input.ndim)), coordinates.shape[1:]
+    if input.ndim > 3 and type(input) is type(coordinates) is np.ndarray:
+        return _in_slices(input, coordinates, output, style)
     if len(shape) <= max(input.ndim, 2):
         return _run(plan_coordinates, (axes, shape), style, input, output, coordinates, _ZERO)
 
@@ -172,16 +179,32 @@ def map_coordinates(
     return out
 
 
+def _in_slices(input: Array, coordinates: Array, output: Any, style: Style) -> Array:
+    points = coordinates.reshape(input.ndim, -1).astype(np.float64, copy=False)
+    if input.dtype.kind not in "biufc":
+        raise RuntimeError(f"input is {input.dtype}, but must be numeric")
+    if points.size and not input.size:
+        raise ValueError(f"input has shape {input.shape}, so there are no values to sample")
+    values = _slices.sample(map_coordinates, input, points, style).reshape(coordinates.shape[1:])
+    return shift(values, 0, input.dtype.name if output is None else output, 0)  # only rounds and stores
+
+
 def _out(output: Any, shape: tuple[int, ...]) -> Any:
     """The array to write into, unless `output` only names a type."""
-    out = None if output is None or isinstance(output, type | np.dtype | str) else np.asarray(output)
+    out = None if output is None or isinstance(output, type | np.dtype | str) else _as_array(output)
     if out is not None and out.shape != shape:
         raise RuntimeError(f"output has shape {out.shape}, but the result's is {shape}")
     return out
 
 
+def _as_array(array: Any) -> Array:
+    """CuPy's and PyOpenCL's arrays, which have NumPy's types, stay on their device."""
+    stays = type(array) is Spec or (is_on_device(array) and isinstance(array.dtype, np.dtype))
+    return array if stays else np.asarray(array)
+
+
 def _array(name: str, array: Any) -> Array:
-    array = array if type(array) is Spec else np.asarray(array)
+    array = _as_array(array)
     if not array.ndim:
         raise RuntimeError(f"{name} must have at least one axis, but is the scalar {array!r}")
     return array
@@ -251,13 +274,17 @@ def _run(planner: Planner, options: tuple[Any, ...], style: Style, input: Array,
         stored, computed = (np.empty(0, one).real.dtype for one in (stored, computed))
         notes = run(planner, (options, style.real, computed), None, Spec(input.shape, stored), *others).notes
         return Spec(shape, dtype, notes=notes)
+    if (is_on_device(input) or is_on_device(out)) and ((stored, computed) != (source, dtype) or dtype.kind == "c"):
+        raise TypeError(
+            f"input is {source} and output {dtype}, but a device takes floats and integers of up to 32 bits"
+        )
     if dtype.kind == "c":
         out = np.empty(shape, dtype) if out is None else out
         input = input.copy() if np.may_share_memory(input, out) else input
         _run(planner, options, style.real, input.real, out.real, *others)
         _run(planner, options, style._replace(cval=style.cval.imag), input.imag, out.imag, *others)
         return out
-    input = input.astype(stored, copy=False)
+    input = input if stored == source else input.astype(stored)
     if computed == dtype:
         out = np.empty(shape, dtype) if out is None and not dtype.isnative else out
         return run(planner, (options, style, dtype), out, input, *others)

@@ -5,10 +5,12 @@ There, unlike on a CPU, a load or a store is a power of two of at most 16 bytes,
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from rewarp.lang.primitives import primitive
 from rewarp.lang.types import int8, int16, int32, uint8, uint32, uint64
 from rewarp.lang.values import Value, effect, emit
-from rewarp.lang.vectors import concatenate, reduce
+from rewarp.lang.vectors import concatenate, reduce, shuffle
 
 
 def thread() -> Value:
@@ -37,11 +39,15 @@ def accumulate(address: Value, addend: Value) -> None:
 
 
 @primitive
-def pick_bytes(low: Value, high: Value, picks: Value) -> Value:
-    """Four of the eight bytes of two uint32. Each of the four hexadecimal digits of `picks` is the number of one."""
-    both = concatenate([low, high]).bitcast(uint64)
-    chosen = [(both >> ((picks >> 4 * place & 7) * 8).to(uint64)).to(uint8) for place in range(4)]
-    return concatenate(chosen).bitcast(uint32)
+def shift_pair(low: Value, high: Value, distance: Value) -> Value:
+    """The 32 bits of two uint32 that start `distance` bits up. Only its own lowest five bits count."""
+    return (concatenate([low, high]).bitcast(uint64) >> (distance & 31).to(uint64)).to(uint32)
+
+
+@primitive
+def pick_bytes(words: Value, places: Sequence[int]) -> Value:
+    """A uint32 of four of the bytes of some uint32 lanes."""
+    return shuffle(words.bitcast(uint8), places).bitcast(uint32)
 
 
 @primitive

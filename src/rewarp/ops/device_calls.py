@@ -37,7 +37,9 @@ def _unit(geometry: Geometry) -> int:
 
 def _is_aligned(geometry: Geometry) -> bool:
     unit = _unit(geometry)
-    return all(stride % unit == 0 or length < 2 for length, stride in zip(geometry.shape, geometry.strides, strict=True))
+    return all(
+        stride % unit == 0 or length < 2 for length, stride in zip(geometry.shape, geometry.strides, strict=True)
+    )
 
 
 def _to_send(geometry: Geometry) -> Geometry:
@@ -94,7 +96,9 @@ class Call:
         low, high = self._extents[0]
         if type(operands[0]) is Pointer:
             if not self._is_new:
-                sources = [_apart(*pair, target + low, high - low) for pair in zip(sources, self._extents[1:], strict=True)]
+                sources = [
+                    _apart(*pair, target + low, high - low) for pair in zip(sources, self._extents[1:], strict=True)
+                ]
             self._work(target, *sources)
             return
         staged = (queue.allocate(high - low) if self._is_new else queue.upload(target.buffer.contents)) + -low

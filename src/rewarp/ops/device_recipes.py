@@ -10,6 +10,7 @@ from rewarp.arrays import Element, Geometry, Pointer
 from rewarp.kernels.antialiasing import Level
 from rewarp.kernels.gpu import grids, matrices
 from rewarp.kernels.gpu.antialiasing import Averaging
+from rewarp.kernels.gpu.convolution import Convolution
 from rewarp.kernels.gpu.prefilter import Prefilter
 from rewarp.kernels.gpu.resizing import Batch, Resizing
 from rewarp.kernels.gpu.sampling import Sampler
@@ -23,7 +24,7 @@ from rewarp.ops.sampling import check_real
 from rewarp.ops.separable import explain
 from rewarp.targets.gpu import Device
 
-__all__ = ["Prefilter", "antialiased", "batch", "grids", "numbers_of", "sampling", "separable"]
+__all__ = ["Convolution", "Prefilter", "antialiased", "batch", "grids", "numbers_of", "sampling", "separable"]
 
 
 def numbers_of(name: str, array: Any, inverts: bool) -> Any:
@@ -75,13 +76,16 @@ def antialiased(
 
 
 @functools.lru_cache(256)
-def _job(make: Callable[..., Piece], arguments: tuple[Hashable, ...], device: Device) -> tuple[Resizing, Piece]:
+def _job(
+    make: Callable[..., Piece], arguments: tuple[Hashable, ...], device: Device, is_alone: bool
+) -> tuple[Resizing, Piece]:
     piece = make(*arguments)
-    return Resizing(piece.problem, device), piece
+    return Resizing(piece.problem, device, is_alone), piece
 
 
 def batch(members: list[Member], result: Geometry, device: Device) -> Recipe:
-    entries = [(member, *_job(member.make, member.arguments, device)) for member in members]
+    is_alone = len({(member.make, member.arguments) for member in members}) == 1
+    entries = [(member, *_job(member.make, member.arguments, device, is_alone)) for member in members]
     jobs = Batch([job for _, job, _ in entries], [member.offset for member in members])
 
     def work(target: Pointer, *inputs: Pointer) -> None:

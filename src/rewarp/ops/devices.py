@@ -92,12 +92,6 @@ def ask_for(name: object) -> None:
         raise ValueError(f"device is {name!r}, but the arrays are on another, of {device.kind!r}; move them first")
 
 
-def refuse(name: str) -> None:
-    """For what has no kernel for a device."""
-    if planning.device:
-        raise TypeError(f"{name} runs only on the CPU, not on {planning.device.kind!r}; pass host arrays")
-
-
 def read(pointer: Pointer, geometry: Geometry, dtype: Any) -> Any:
     """An operand's values as an ndarray. Unless it came from the host, this waits for the device."""
     return pointer.queue.read(pointer, geometry, dtype)

@@ -77,7 +77,6 @@ def _dense(letters: str, lengths: dict[str, int], element: arrays.Element) -> Gr
 
 
 def _plan(given: Any, data: Geometry, offset: Geometry, kernel: Geometry, out: Geometry | None) -> Recipe:
-    devices.refuse("deformable_conv2d")
     strides, padding, dilation, groups, kernel_groups, dtype, letters = given
     layout, is_planar = plane_layout(data, letters), letters == "NCHW"
     source, moves = layout.grid(data), layout_of(offset, letters, 2, "offset").grid(offset)
@@ -105,9 +104,13 @@ def _plan(given: Any, data: Geometry, offset: Geometry, kernel: Geometry, out: G
         FLOATS[formats.float_for(offset.element)],
     )
     lengths = {"N": groups, "C": source.channels // groups, "H": taps, "W": pixels}
-    target, maps = _dense("NCHW" if is_planar else "WHNC", lengths, working), _dense("NHW", lengths, position)
+    order = "NCHW" if is_planar or devices.planning.device else "WHNC"
+    target, maps = _dense(order, lengths, working), _dense("NHW", lengths, position)
     inner = sampling.recipe(_SAMPLER.problem(first_image(source, groups), target, [maps, maps]), result)
     bases = [base.astype(position.name) for base in _undeformed(strides, padding, dilation, weights.size, moves.size)]
+    if devices.planning.device and inner.work:
+        on_device = devices.recipes().Convolution(inner.work, source, moves, weights, layout.grid(result), bases)
+        return inner._replace(work=on_device, problem=None)
 
     def work(outputs: Any, images: Any, offsets: Any, matrix: Any) -> None:
         outputs, offsets = as_array(outputs, result), np.moveaxis(as_array(offsets, offset), layout.channel or 0, 1)

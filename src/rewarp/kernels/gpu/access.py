@@ -36,13 +36,15 @@ def offset_type(*grids: Grid) -> Type:
 class Access(NamedTuple):
     element: Element
     word: int  # what every group's address is a multiple of, or 0 if its channels are not side by side
+    in_planes: bool = False  # they are not, but each channel's pixels are, and `word` is for a run of those
 
     @staticmethod
     def of(grid: Grid, count: int, run: int = 1, is_flat: bool = False) -> Access:
         """For groups of `count` channels of `run` neighbouring pixels; or if flat, for any four elements of a row."""
         size = grid.element.size
         if count > 1 and grid.channel_stride != size:
-            return Access(grid.element, 0)
+            word = Access.of(grid, 1, run).word if run > 1 else 0
+            return Access(grid.element, word, run > 1)
         *outer, across = grid.strides
         steps = [4 * size] if is_flat else [across * run, count * size * run]
         steps += [*outer, grid.batch_stride * (grid.batch > 1), count * grid.channel_stride * (grid.channels > count)]
@@ -50,7 +52,7 @@ class Access(NamedTuple):
 
     def at(self, offset: int) -> Access:
         """For an array whose first element is at this offset."""
-        return self if not self.word or offset % self.word == 0 else Access(self.element, math.gcd(self.word, offset))
+        return self._replace(word=self.word and math.gcd(self.word, offset))
 
     def _words(self, count: int) -> Type:
         type = bits(self.element).scalar
@@ -107,32 +109,43 @@ class View(NamedTuple):
             pixel += Access(self.access.element, 0).read(address + alpha.to(int64) * self.channel_stride, 0, 1)
         return pixel
 
-    def write_run(self, index: list[Value], width: Value, run: int, count: int, make: Callable[[Value], Pixel]) -> None:
-        """Store `make(x)` for the `run` pixels from `index` on, together unless the row ends among them."""
-        address = self.at(*index)
+    def write_run(self, index: list[Value], width: Value, run: int, elements: Pixel) -> None:
+        """Store the channels of the `run` pixels from `index` on, together unless the row ends among them."""
+        address, count, access = self.at(*index), len(elements) // run, self.access
         if run == 1:
-            return self.access.write(address, self.channel_stride, make(index[0]))
-        queued = Variable(0, bits(self.access.element).vector(run * count))
-        for step in lang.loop(lang.constant(int32, run)):
-            newest = lang.concatenate(make(lang.minimum(index[0] + step, width - 1)))
-            queued.value = lang.concatenate([queued.value[count:], newest])
-        elements = lang.split(queued.value, run * count)
+            return access.write(address, self.channel_stride, elements)
         with lang.when(width - index[0] >= run):
-            self.access.write(address, 0, elements)
+            for channel in range(count if access.in_planes else 1):
+                access.write(
+                    address + channel * self.channel_stride, 0, elements[channel :: count if access.in_planes else 1]
+                )
         with lang.otherwise():
             for step in range(run - 1):
                 with lang.when(width - index[0] > step):
                     pixel = elements[step * count : (step + 1) * count]
-                    Access(self.access.element, 1).write(address + step * self.strides[0], 0, pixel)
+                    Access(access.element, 0).write(address + step * self.strides[0], self.channel_stride, pixel)
         return None
 
 
-def run_length(result: Grid, count: int) -> int:
+def along_run(start: Value, width: Value, run: int, type: Type, make: Callable[[Value], Pixel]) -> Pixel:
+    """`make(x)`, whose channels together are a `type`, for each pixel of a run. Past the row, the last is repeated."""
+    if run == 1:
+        return make(start)
+    queued = Variable(0, type.vector(run * type.lanes))
+    for step in lang.loop(lang.constant(int32, run)):
+        newest = lang.concatenate(make(lang.minimum(start, width - 1 - step) + step))
+        queued.value = lang.concatenate([queued.value[type.lanes :], newest])
+    return lang.split(queued.value, run * type.lanes)
+
+
+def run_length(result: Grid, count: int, word: int = 4) -> int:
     """How many neighbouring pixels of `count` channels a thread makes, so that it stores whole words."""
-    size = count * result.element.size
-    is_dense = result.strides[-1] == size and (count == 1 or result.channel_stride == result.element.size)
-    run = 4 // math.gcd(4, size)
-    return run if is_dense and bits(result.element).lanes == 1 and Access.of(result, count, run).word >= 4 else 1
+    size = result.element.size
+    is_packed = result.strides[-1] == count * size and (count == 1 or result.channel_stride == size)
+    if bits(result.element).lanes > 1 or not (is_packed or result.strides[-1] == size):
+        return 1
+    run = min(word // math.gcd(word, result.strides[-1]), 4)
+    return run if Access.of(result, count, run).word >= 4 else 1
 
 
 def group_size(source: Grid, alpha: bool) -> int:

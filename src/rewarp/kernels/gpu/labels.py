@@ -26,7 +26,7 @@ def _taps(axes: Sequence[Windows], output: Sequence[Value]) -> Iterator[tuple[li
         yield [], lang.lift(1, float64)
         return
     for outer, outer_weight in _taps(axes[1:], output[1:]):
-        for index, weight in axes[0].taps(output[0], float64):
+        for index, weight, _ in axes[0].taps(output[0], float64):
             yield [index, *outer], weight * outer_weight
 
 

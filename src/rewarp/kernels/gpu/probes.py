@@ -308,5 +308,5 @@ def _unaligned(address: Value, size: int) -> Value:
     """Words that start with the bytes at any address, picked from aligned ones. Up to six further bytes are read."""
     skew = lang.address_of(address).to(int32) & 3
     words = [lang.load(address + (4 * number - skew), uint32, invariant=True) for number in range((size + 6) // 4)]
-    picks, words = (0x3210 + 0x1111 * skew).to(uint32), [*words, words[-1]]
-    return lang.concatenate([blocks.pick_bytes(words[one], words[one + 1], picks) for one in range(-(-size // 4))])
+    pairs = zip(words[: -(-size // 4)], [*words[1:], words[-1]], strict=False)
+    return lang.concatenate([blocks.shift_pair(*pair, skew * 8) for pair in pairs])

@@ -11,7 +11,7 @@ import numpy as np
 from rewarp import lang
 from rewarp.arrays import Pointer
 from rewarp.kernels.gpu import separable, tiles, windows
-from rewarp.kernels.gpu.access import Access, group_size, offset_type, run_length
+from rewarp.kernels.gpu.access import WIDEST, Access, group_size, offset_type, run_length
 from rewarp.kernels.gpu.separable import Resize, Shape
 from rewarp.kernels.gpu.tiles import Tiling, bits_for
 from rewarp.kernels.sampling.staging import strides_of
@@ -20,6 +20,7 @@ from rewarp.model.filters import Label
 from rewarp.model.sampling import encode
 from rewarp.model.separable import Separable
 from rewarp.targets.gpu import Device, Kernel, Launch, Table
+from rewarp.targets.gpu.dialects import MOST_THREADS
 
 _SHARED_BYTES = 24 << 10  # leaves room for eight blocks on a recent multiprocessor
 _OFFSETS = struct.Struct("3q")
@@ -36,10 +37,10 @@ def joined(parts: Sequence[Any]) -> tuple[Any, list[int]]:
 
 
 class Resizing:
-    """The launch of one problem whose result is not empty."""
+    """The launch of one problem whose result is not empty. Among others, it forgoes what would split their launch."""
 
-    def __init__(self, problem: Separable, device: Device) -> None:
-        shape, axes, source, result = _shape(problem), problem.axes[::-1], problem.source, problem.result
+    def __init__(self, problem: Separable, device: Device, is_alone: bool = True) -> None:
+        shape, axes, source, result = _shape(problem, is_alone), problem.axes[::-1], problem.source, problem.result
         arithmetic, is_argmax = shape.arithmetic, problem.finish.argmax
         passes = (arithmetic.width, arithmetic.height, arithmetic.depth) if arithmetic else ()
         formats = [step.weights if step else None for step in passes] or [Weights(lang.float64)] * 3
@@ -50,8 +51,13 @@ class Resizing:
         ]
         groups = 1 if is_argmax else source.channels // shape.count
         group_bits = tiles.across_groups(source, groups)
-        shared = _shared_tiling(problem, shape, groups, group_bits, built, min(device.shared_bytes, _SHARED_BYTES))
-        if not shared and shape.reading == "flat":
+        if group_bits:  # neighbouring threads have neighbouring groups, so a run's pixels are apart in a shared tile
+            shape = shape._replace(run=1, result=Access.of(result, shape.kept))
+        wide = shape if group_bits else _with_wide_runs(problem, shape)
+        shared = _shared_tiling(problem, wide, groups, group_bits, built, min(device.shared_bytes, _SHARED_BYTES))
+        if shared:
+            shape = wide
+        elif shape.reading == "flat":
             shape = shape._replace(reading="pixels", source=Access.of(source, shape.count))
         tiling, pitch, line_bits, size = shared or (tiles.plain_tiling(result, groups, group_bits, shape.run), 0, 0, 0)
 
@@ -84,9 +90,7 @@ class Resizing:
     def stages(self) -> tuple[str, ...]:
         shape, tiling = self.shape, self.tiling
         tile = f"tiles of {tiling.rows} x {shape.run << tiling.column_bits}"
-        sharing = (
-            f"{self.shared} bytes of shared memory between the passes" if shape.is_shared else "nested passes"
-        )
+        sharing = f"{self.shared} bytes of shared memory between the passes" if shape.is_shared else "nested passes"
         return (
             tile,
             sharing,
@@ -116,9 +120,7 @@ class Batch:
                 + job.record[_OFFSETS.size :]
                 for job, source, offset in members
             )
-            across, down, shared = map(
-                max, zip(*[(*job.blocks[:2], job.shared) for job, _, _ in members], strict=True)
-            )
+            across, down, shared = map(max, zip(*[(*job.blocks[:2], job.shared) for job, _, _ in members], strict=True))
             kernel = Kernel(separable.resize_each, (shape,), 4)
             launch = Launch(kernel, struct.pack("q", planes), (across, down, planes * len(members)), shared)
             queue.run(launch, target, base, self.memory, Table(records))
@@ -135,7 +137,7 @@ def _uploaded_together(queue: Any, sources: Sequence[Any]) -> list[Pointer]:
     return [whole + places[one.buffer] + one.offset if type(one.buffer) is Table else one for one in pointers]
 
 
-def _shape(problem: Separable) -> Shape:
+def _shape(problem: Separable, is_alone: bool) -> Shape:
     source, result, ending = problem.source, problem.result, problem.finish.name
     arithmetic = None if any(type(axis.filter) is Label for axis in problem.axes) else choose(problem)
     count = group_size(source, bool(problem.alpha))
@@ -144,11 +146,15 @@ def _shape(problem: Separable) -> Shape:
     kept = 1 if ending == "argmax" else min(count, result.channels)
     borders = tuple(None if axis.border in (None, "edge") else axis.border for axis in problem.axes[::-1])
     reading, run = _reading(problem, arithmetic, count, borders), run_length(result, kept)
+    if reading == "quads" and is_alone and problem.axes[-1].taps <= 2:
+        reading = "pixels"
+    unrolled = map(windows.unrolled, problem.axes[::-1], (reading == "quads", False, False))
     return Shape(
-        Access.of(source, count, is_flat=reading == "flat"),
+        Access(source.element, 1) if reading == "quads" else Access.of(source, count, is_flat=reading == "flat"),
         Access.of(result, kept, run),
         arithmetic,
         borders,
+        tuple(taps if arithmetic and is_alone else 0 for taps in unrolled),
         count,
         kept,
         source.channels > count and ending != "argmax",
@@ -163,6 +169,14 @@ def _shape(problem: Separable) -> Shape:
     )
 
 
+def _with_wide_runs(problem: Separable, shape: Shape) -> Shape:
+    """If the last pass goes down a shared tile, a longer run shares its weights and moves whole vectors."""
+    if not shape.arithmetic or shape.arithmetic.height_first:
+        return shape
+    run = max(run_length(problem.result, shape.kept, WIDEST), shape.run)
+    return shape._replace(run=run, result=Access.of(problem.result, shape.kept, run))
+
+
 def _reading(problem: Separable, arithmetic: Arithmetic | None, count: int, borders: tuple[str | None, ...]) -> Any:
     source, width, size = problem.source, problem.axes[-1], problem.source.element.size
     is_dense = source.strides[-1] == count * size and (count == 1 or source.channel_stride == size)
@@ -173,7 +187,7 @@ def _reading(problem: Separable, arithmetic: Arithmetic | None, count: int, bord
         is_aligned = Access.of(source, count, is_flat=True).word == 4 * size and width.source * count % 4 == 0
         return "flat" if is_aligned and count < 4 and source.is_planar >= (source.channels > count) else "pixels"
     is_fixed = source.element == BYTE and not arithmetic.width.weights.type.is_float and len(borders) == 2
-    return "quads" if is_fixed and width.taps > 2 and not arithmetic.height_first else "pixels"
+    return "quads" if is_fixed and not arithmetic.height_first else "pixels"
 
 
 def _shared_tiling(
@@ -191,10 +205,8 @@ def _shared_tiling(
     widest = min(bits_for(-(-problem.result.size[-1] // shape.run)), max(5 + 2 * height_first - group_bits, 1))
     if height_first:
         sizes = [(widest - halvings, 8) for halvings in range(widest + 1)] + [(min(widest, 1), rows) for rows in (4, 2)]
-    else:
-        sizes = [(widest, rows) for rows in (64, 32, 16, 8)] + [
-            (widest - halvings, 4) for halvings in range(widest + 1)
-        ]
+    else:  # the rows that two tiles share are made twice, so tiles get narrower as they get lower
+        sizes = [(max(widest - step // 2, 0), max(64 >> (step + 1) // 2, 4)) for step in range(12)]
     for column_bits, rows in sizes:
         outputs = shape.run << column_bits if height_first else rows
         lasts = np.minimum(np.arange(0, len(entries), outputs) + outputs, len(entries)) - 1
@@ -209,7 +221,7 @@ def _shared_tiling(
         if pitch * count <= budget:
             tiling = tiles.tiling(problem.result, groups, group_bits, column_bits, rows)
             found, (across, down, planes) = (tiling, pitch, bits_for(threads), pitch * count), tiling.blocks(shape.run)
-            if across * down * planes >= tiles.ENOUGH_BLOCKS or outputs <= (32 if height_first else 8):
+            if across * down * planes >= tiles.ENOUGH_BLOCKS or rows << column_bits + group_bits <= MOST_THREADS:
                 break
     return found
 

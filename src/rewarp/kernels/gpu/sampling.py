@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rewarp import lang
 from rewarp.arrays import Pointer
 from rewarp.kernels.gpu import positions, probes, tiles
-from rewarp.kernels.gpu.access import Access, Pixel, View, group_size, run_length
+from rewarp.kernels.gpu.access import Access, Pixel, View, along_run, bits, group_size, run_length
 from rewarp.kernels.gpu.positions import Origin, Placing, Positions
 from rewarp.kernels.gpu.probes import Image, Probe, Prober, Window
 from rewarp.kernels.gpu.tiles import Tile, Tiling
@@ -66,7 +66,9 @@ def sample(shape: Shape, record: Value, _: Value, result: Value, source: Value, 
             return Window(prober, places.at([x, *index[1:rank]], prober.bias))
 
         if shape.run > 1:
-            target.write_run(index, tile.width, shape.run, probe.count, lambda x: window(x).sample(tile.first_group))
+            pixel = bits(probe.result).vector(probe.count)
+            elements = along_run(index[0], tile.width, shape.run, pixel, lambda x: window(x).sample(tile.first_group))
+            target.write_run(index, tile.width, shape.run, elements)
             continue
         taps = window(index[0])
         with lang.when(~taps.is_blank | int(not shape.is_transparent)):

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.kernels.gpu import labels
-from rewarp.kernels.gpu.access import WIDEST, Access, Pixel, View, bits, fold, without_alpha
+from rewarp.kernels.gpu.access import WIDEST, Access, Pixel, View, along_run, bits, fold, without_alpha
 from rewarp.kernels.gpu.tiles import Tile, Tiling
 from rewarp.kernels.gpu.windows import Place, Windows
 from rewarp.kernels.sampling.staging import Strides
@@ -50,6 +50,7 @@ class Shape(NamedTuple):
     result: Access
     arithmetic: Arithmetic | None  # None for a vote
     borders: tuple[str | None, ...]  # x first; None where the table has dealt with it
+    unrolled: tuple[int, ...]  # likewise
     count: int  # channels in a group
     kept: int  # of those in the result
     has_groups: bool
@@ -101,7 +102,7 @@ class _Resizer:
         self.memory = memory + job.memory_offset
         self.source = View.of(shape.source, source + job.source_offset, job.source, tile.image, shape.offset)
         self.result = View.of(shape.result, result + job.result_offset, job.result, tile.image, shape.offset)
-        self.windows = [Windows(self.memory, job.tables[axis]) for axis in range(len(shape.borders))]
+        self.windows = [Windows(self.memory, job.tables[axis], most) for axis, most in enumerate(shape.unrolled)]
         self.count, self.last_channel = shape.count + shape.carries_alpha, job.channels.to(int32) - 1
         self.first_line = lang.constant(int32, 0)
 
@@ -111,8 +112,23 @@ class _Resizer:
             self._fill_tile()
             blocks.barrier()
         for group, index in tile.runs():
-            make = functools.partial(self._stored, group, index[1])
-            self.result.from_channel(self._channel(group)).write_run(index, tile.width, shape.run, shape.kept, make)
+            elements = self._run(group, *index[:2])
+            self.result.from_channel(self._channel(group)).write_run(index, tile.width, shape.run, elements)
+
+    def _run(self, group: Value, x: Value, y: Value) -> Pixel:
+        """The stored elements of the run that starts there."""
+        shape, tile, count = self.shape, self.tile, self.count
+        if not (shape.is_shared and shape.arithmetic and not shape.arithmetic.height_first):
+            pixel = bits(shape.result.element).vector(shape.kept)
+            return along_run(x, tile.width, shape.run, pixel, functools.partial(self._stored, group, y))
+
+        def read(row: Value) -> Pixel:
+            """A run has one window down the tile, and its pixels lie side by side there."""
+            address = self._in_tile(group, x - tile.left, row - self.first_line)
+            return Access(shape.between, WIDEST).read(address, 0, shape.run * count)
+
+        sums = self._sum(1, y, read, shape.run * count)
+        return [one for start in range(0, len(sums), count) for one in self._ended(group, sums[start : start + count])]
 
     def _channel(self, group: Value) -> Value:
         return (self.tile.first_group + group) * self.shape.count
@@ -176,8 +192,9 @@ class _Resizer:
         line_bits = self.job.line_bits.to(int32)
         if not shape.arithmetic.height_first:
             self.first_line, lines = self.windows[1].span(tile.top, tile.rows)
-            for group, column, row in tile.items(lang.select(tile.rows > 0, lines, 0), line_bits, tile.columns):
-                pixel = self._across(group, tile.left + column, self.first_line + row)
+            columns = tile.columns + (shape.run - 1) & -shape.run  # the last run is read whole
+            for group, column, row in tile.items(lang.select(tile.rows > 0, lines, 0), line_bits, columns):
+                pixel = self._across(group, tile.left + lang.minimum(column, tile.columns - 1), self.first_line + row)
                 access.write(self._in_tile(group, column, row), 0, pixel)
             return
         self.first_line, lines = self.windows[0].span(tile.left, tile.columns)
@@ -214,16 +231,14 @@ class _Resizer:
             if shape.is_shared:
                 return self._sum(0, x, lambda column: shared(column - self.first_line, y - tile.top))
             return self._sum(0, x, lambda column: self._down(group, column, y))
-        if shape.is_shared:
-            return self._sum(1, y, lambda row: shared(x - tile.left, row - self.first_line))
         return self._sum(1, y, lambda row: self._across(group, x, row))
 
     def _constant(self, number: Any) -> Value:
         address = Array(self.memory + self.job.constants, self.shape.working).at(number)
         return lang.load(address, self.shape.working, invariant=True)
 
-    def _rounded(self, group: Value, x: Value, y: Value) -> Pixel:
-        shape, pixel = self.shape, self._summed(group, x, y)
+    def _rounded(self, group: Value, pixel: Pixel) -> Pixel:
+        shape = self.shape
         terms = [self._constant(GAIN), self._constant(OFFSET)] * shape.requantises
         source = shape.summed
         if not shape.arithmetic and (terms or source.name != shape.rounded.name):
@@ -231,23 +246,26 @@ class _Resizer:
         pixel = pixels.rounded(pixel, source, shape.rounded, shape.alpha, terms)
         return without_alpha(pixel, self._channel(group) == self.last_channel) if shape.carries_alpha else pixel
 
+    def _scores(self, group: Value, sums: Pixel) -> Pixel:
+        return [formats.widen(value, self.shape.rounded, self.shape.working) for value in self._rounded(group, sums)]
+
+    def _ended(self, group: Value, sums: Pixel) -> Pixel:
+        shape = self.shape
+        if not shape.ending:
+            return self._rounded(group, sums)
+        if shape.ending == "threshold":
+            return [(score > self._constant(LEVEL)).to(lang.uint8) for score in self._scores(group, sums)]
+        firsts = [SCALES + 2 * (self._channel(group) + number) for number in range(shape.kept)]
+        scales = [(self._constant(first), self._constant(first + 1)) for first in firsts]
+        return pixels.scaled(self._scores(group, sums)[: shape.kept], scales, shape.result.element)
+
     def _stored(self, group: Value, y: Value, x: Value) -> Pixel:
         shape, target = self.shape, self.shape.result.element
-        if not shape.ending:
-            return self._rounded(group, x, y)
-
-        def scores(group: Value) -> Pixel:
-            return [formats.widen(value, shape.rounded, shape.working) for value in self._rounded(group, x, y)]
-
-        if shape.ending == "threshold":
-            return [(score > self._constant(LEVEL)).to(lang.uint8) for score in scores(group)]
-        if shape.ending == "scale":
-            firsts = [SCALES + 2 * (self._channel(group) + number) for number in range(shape.kept)]
-            scales = [(self._constant(first), self._constant(first + 1)) for first in firsts]
-            return pixels.scaled(scores(group)[: shape.kept], scales, target)
+        if shape.ending != "argmax":
+            return self._ended(group, self._summed(group, x, y))
         best, leader = Variable(-math.inf, shape.working), Variable(0, int32)
         for turn in lang.loop((self.last_channel + 1) // shape.count):
-            for number, score in enumerate(scores(turn)):
+            for number, score in enumerate(self._scores(turn, self._summed(turn, x, y))):
                 wins = pixels.beats(score, best.value)
                 best.value = lang.select(wins, score, best.value)
                 leader.value = lang.select(wins, turn * shape.count + number, leader.value)

@@ -89,12 +89,16 @@ class Tile:
             self.groups = lang.minimum(most, fields.groups.to(int32) - self.first_group)
 
     def items(self, rows: Value, column_bits: Value, columns: Value) -> Iterator[tuple[Value, Value, Value]]:
-        """This thread's share of a rectangle, as a group, a column and a row, each counted from 0."""
-        for item in lang.loop(blocks.thread(), rows << column_bits + self.group_bits, blocks.threads()):
-            group, rest = item & (1 << self.group_bits) - 1, item >> self.group_bits
-            column = rest & (1 << column_bits) - 1
-            with lang.when((group < self.groups) & (column < columns)):
-                yield group, column, rest >> column_bits
+        """This thread's share of a rectangle, as a group, a column and a row, each counted from 0.
+
+        It goes down a column, so that what depends on the column alone is worked out once.
+        """
+        bits, thread, threads = column_bits + self.group_bits, blocks.thread(), blocks.threads()
+        for slot in lang.loop(thread & (1 << bits) - 1, columns << self.group_bits, threads):
+            group = slot & (1 << self.group_bits) - 1
+            with lang.when(group < self.groups):
+                for row in lang.loop(thread >> bits, rows, lang.maximum(threads >> bits, 1)):
+                    yield group, slot >> self.group_bits, row
 
     def runs(self) -> Iterator[tuple[Value, list[Value]]]:
         """The group, counted from the block's first, and the (x, y, z) of each run that this thread makes."""

@@ -5,6 +5,7 @@ The CPU's tables are rearranged so that neighbouring outputs' weights for one ta
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ def build(axis: Axis, count: int, first: int, format: Weights | None, in_quads: 
     """The entries and the weights of `count` outputs from `first` on, and the fractional bits."""
     constants = tables.table_constants(axis.filter, axis.placement, axis.border, format)
     size, scratch = tables.table_bounds(count, axis.taps, constants)
-    items = (-(-axis.taps // 4) if in_quads else axis.taps) * count
+    items = -(-(unrolled(axis, in_quads) or axis.taps) // (4 if in_quads else 1)) * count
     entries, memory = np.empty((count, 4), np.int32), np.empty(size + 64, np.uint8)
     weights = np.zeros(items * _item(format, in_quads).size if format else 0, np.uint8)
     records = np.zeros(3 * lang.size_of(Table), np.uint8)
@@ -68,7 +69,10 @@ def _copy_table(format: Weights | None, in_quads: bool, record: Value, entries: 
     for output in lang.loop(outputs):
         start, skip, count = windows.source_start(output), windows.skip(output), windows.count(output)
         end = lang.minimum(lang.minimum(start + windows.taps, table.end), int32.limits[1])
-        Array(entries, int32.vector(4))[output] = lang.concatenate([start, end, start + skip, count]).to(int32)
+        first = lang.select(count > 0, start + skip, lang.minimum(start, end - 1))  # padding reads this one
+        Array(entries, int32.vector(4))[output] = lang.concatenate([lang.minimum(start, first), end, first, count]).to(
+            int32
+        )
         for tap in lang.loop(count) if format else ():
             assert format
             item = Array(weights, _item(format, in_quads)).at((tap >> 2 * in_quads) * outputs + output)
@@ -83,8 +87,15 @@ def _copy_table(format: Weights | None, in_quads: bool, record: Value, entries: 
     lang.store(record, windows.bits if format else lang.lift(0))
 
 
+def unrolled(axis: Axis, in_quads: bool) -> int:
+    """How many taps a kernel spells out, or 0 if it loops. Setting a loop up costs more than a few taps."""
+    return next((count for count in ((4, 8) if in_quads else (2, 4)) if axis.taps <= count), 0)
+
+
 class Windows:
-    def __init__(self, memory: Value, place: Any) -> None:
+    def __init__(self, memory: Value, place: Any, most: int = 0) -> None:
+        """`most` is from `unrolled`."""
+        self._most = most
         self._entries, self._weights = memory + place.entries, memory + place.weights
         self._outputs, self._bits = place.outputs, place.bits.to(int32)
         self.length: Value = place.length.to(int32)
@@ -98,41 +109,43 @@ class Windows:
         return start, self.entry(first + lang.maximum(count - 1, 0))[1] - start
 
     def taps(self, output: Value, type: Type, step: int = 1) -> Any:
-        """Loop over the index and the weight of each tap, or of every fourth."""
+        """Loop over each tap, or every fourth: its index, its weight, and whether it is more than padding."""
         _, _, first, count = self.entry(output)
-        address = Variable(self._weights + output.to(int64) * type.size)
-        for tap in lang.loop(0, count, step):
-            yield first + tap, lang.load(address.value, type, invariant=True)
-            address.value += self._outputs * type.size
+        address, pitch = Variable(self._weights + output.to(int64) * type.size), self._outputs * type.size
+        for tap in lang.loop(lang.constant(int32, 0), self._most or count, step):
+            index = first + lang.clamp(count - 1, 0, tap) if self._most else first + tap
+            yield index, lang.load(address.value, type, invariant=True), (tap < count) | int(not self._most)
+            address.value += pitch
 
     def sum(self, step: Pass | None, output: Value, count: int, read: Callable[[Value], Pixel]) -> Pixel:
         """A pass's result for `count` channels. Without a pass, an output is the first pixel of its window."""
         if not step:
             return read(self.entry(output)[0])
         type = _item(step.weights, False)
-        totals = [Variable(lang.constant(type, -0.0 if type.is_float else 0)) for _ in range(count)]
-        for index, weight in self.taps(output, type):
+        totals = [Variable(lang.lift(-0.0, type) if type.is_float else self._half(step)) for _ in range(count)]
+        for index, weight, is_real in self.taps(output, type):
             for total, tap in zip(totals, read(index), strict=True):
-                total.value = _add_product(step, total.value, tap, weight)
+                new = _add_product(step, total.value, tap, weight)
+                total.value = lang.select(is_real, new, total.value) if type.is_float else new
         return [self._stored(step, total.value) for total in totals]
 
     def sum_bytes(self, step: Pass, output: Value, count: int, row: Value, row_size: Value) -> Pixel:
         """`sum` along a row of packed bytes, four taps at a time, which are picked from aligned words."""
         _, _, first, taps = self.entry(output)
         skew = (lang.address_of(row).to(int32) + first * count) & 3
-        place, picks = Variable(first * count - skew), (0x3210 + 0x1111 * skew).to(uint32)
-        is_inside = (place.value >= 0) & (place.value + ((taps + 3 >> 2) * count + 1) * 4 <= row_size)
-        totals = [[Variable(0, int32) for _ in range(step.weights.limbs)] for _ in range(count)]
+        place = Variable(first * count - skew)
+        is_inside = (place.value >= 0) & (place.value + (((self._most or taps) + 3 >> 2) * count + 1) * 4 <= row_size)
+        totals = [[Variable(self._half(step)), Variable(0, int32)][: step.weights.limbs] for _ in range(count)]
 
         def sweep(word: Callable[[Value], Value]) -> None:
             carried = Variable(word(place.value))
-            for _, weights in self.taps(output, _item(step.weights, True), 4):
+            for _, weights, _ in self.taps(output, _item(step.weights, True), 4):
                 words = [carried.value, *(word(place.value + 4 * (number + 1)) for number in range(count))]
                 carried.value, place.value = words[-1], place.value + 4 * count
-                pixels = [blocks.pick_bytes(words[number], words[number + 1], picks) for number in range(count)]
+                pixels = lang.concatenate([blocks.shift_pair(*pair, skew * 8) for pair in itertools.pairwise(words)])
                 limbs = weights[:2].bitcast(int16), weights[weights.lanes // 2].bitcast(int8)
                 for channel, own in enumerate(totals):
-                    quad = lang.concatenate(pixels).bitcast(uint8)[channel::count].bitcast(uint32)
+                    quad = blocks.pick_bytes(pixels, range(channel, 4 * count, count)) if count > 1 else pixels
                     for total, limb in zip(own, limbs, strict=False):
                         total.value = blocks.dot_quad(quad, limb, total.value)
 
@@ -146,16 +159,19 @@ class Windows:
             sweep(clamped)
         return [self._stored(step, sum([limb.value << 16 for limb in own[1:]], own[0].value)) for own in totals]
 
+    def _shift(self, step: Pass) -> Value:
+        """Doubled weights mean that each product has lost some of its bits already."""
+        return self._bits + step.shift - step.weights.is_doubled * (15 if step.rounding == "each" else 16)
+
+    def _half(self, step: Pass) -> Value:
+        """What a sum in fixed point starts from, so that cutting it rounds."""
+        return lang.constant(int32, 0) if step.rounding == "down" else 1 << self._shift(step) >> 1
+
     def _stored(self, step: Pass, total: Value) -> Value:
         if step.weights.type.is_float:
             return narrow(total, step)
-        shift = self._bits + step.shift
-        if step.weights.is_doubled:  # each product has lost some of its bits already
-            shift -= 15 if step.rounding == "each" else 16
-        if step.rounding != "down":
-            total += 1 << shift >> 1
         type = formats.storage(step.target)
-        return lang.clamp(total >> shift, *type.limits).to(type)
+        return lang.clamp(total >> self._shift(step), *type.limits).to(type)
 
 
 def _add_product(step: Pass, total: Value, tap: Value, weight: Value) -> Value:

@@ -20,7 +20,9 @@ def driver(kind: str) -> Any:
     try:
         return importlib.import_module(f"{__name__}.{kind}")
     except ImportError as error:
-        raise ValueError(f"the device {kind!r} cannot be used ({error}); install rewarp with its extra [{kind}]") from None
+        raise ValueError(
+            f"the device {kind!r} cannot be used ({error}); install rewarp with its extra [{kind}]"
+        ) from None
 
 
 def device(kind: str, number: int = 0) -> Device:

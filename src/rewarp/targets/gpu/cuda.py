@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import io
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -20,12 +22,19 @@ _OLDEST = (7, 5)  # that NVRTC 13 compiles for
 _PER_THREAD_STREAM = 2  # this one handle means another stream in each thread
 
 
-def compile_source(source: Source, architecture: str, form: str = "cubin", log: Any = None) -> Any:
-    """This needs no GPU. `log` is a file for the assembler's report on registers."""
-    options = core.ProgramOptions(
-        arch=architecture, fma=False, ftz=False, prec_div=True, prec_sqrt=True, ptxas_options="-v" if log else None
-    )
-    return core.Program(source.text, "c++", options).compile(form, logs=log)
+def assemble(source: Source, architecture: str) -> tuple[Any, int]:
+    """A kernel's cubin, and how many bytes of registers it spills. This needs no GPU.
+
+    The assembler spills to make room for more blocks on a multiprocessor, so then it is asked for ever fewer.
+    """
+    for blocks in ("", ", 3", ", 2", ", 1"):
+        log, bounds = io.StringIO(), f"#define BOUNDS __launch_bounds__({dialects.MOST_THREADS}{blocks})\n"
+        exact = {"fma": False, "ftz": False, "prec_div": True, "prec_sqrt": True}
+        options = core.ProgramOptions(arch=architecture, ptxas_options="-v", no_cache=True, **exact)
+        code = core.Program(bounds + source.text, "c++", options).compile("cubin", logs=log)
+        if not (spilled := sum(map(int, re.findall(r"(\d+) bytes spill stores", log.getvalue())))):
+            break
+    return code, spilled
 
 
 def _checked(outcome: tuple[Any, ...]) -> Any:
@@ -56,7 +65,7 @@ class CudaDevice(Device):
         return int(self.handle.context.handle)
 
     def build(self, source: Source) -> Compiled:
-        code = compile_source(source, "sm_{}{}".format(*self._capability))
+        code = assemble(source, "sm_{}{}".format(*self._capability))[0]
         return Compiled(code.get_kernel(source.name), source, dialects.MOST_THREADS)
 
     def grid(self, kernel: Compiled, blocks: tuple[int, ...], threads: int, shared: int) -> Any:
@@ -145,7 +154,9 @@ class CudaQueue(Queue):
 
     def download(self, target: Any, source: Pointer) -> None:
         if self._is_capturing:
-            raise ValueError("a CUDA graph is being captured, so nothing can be read back; keep x and out on the device")
+            raise ValueError(
+                "a CUDA graph is being captured, so nothing can be read back; keep x and out on the device"
+            )
         _checked(driver.cuMemcpyDtoHAsync(target.ctypes.data, source.offset, target.size, self._handle))
         _checked(driver.cuStreamSynchronize(self._handle))
 
@@ -167,7 +178,9 @@ def _copy_and_wait(address: int, contents: Any, stream: int) -> None:
 
 @functools.lru_cache(256)
 def _tensor_allocator(geometry: Geometry, number: int) -> Any:
-    return functools.partial(allocator(geometry._replace(kind="torch")), device=sys.modules["torch"].device("cuda", number))
+    return functools.partial(
+        allocator(geometry._replace(kind="torch")), device=sys.modules["torch"].device("cuda", number)
+    )
 
 
 class TorchQueue(CudaQueue):

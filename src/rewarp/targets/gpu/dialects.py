@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rewarp import lang
@@ -16,7 +16,7 @@ class Dialect(NamedTuple):
     prelude: str
     float64_prelude: str
     kernel: str
-    array: str  # its parameters
+    array: str  # its parameters, given a name and a qualifier
     array_start: str
     shared_parameters: list[str]
     spaces: Mapping[str, str]
@@ -26,7 +26,6 @@ class Dialect(NamedTuple):
     barrier: str
     unroll: str  # before a loop whose bounds are constants
     vector: str  # before its lanes
-    invariant_load: str
     float32_suffix: str
     lowerings: Lowerings
 
@@ -72,7 +71,7 @@ typedef double f64;
 """
     + _OPENCL_ACCUMULATE.format(64, "atom_cmpxchg"),
     kernel="__kernel void",
-    array="__global u8* {0}, i64 {0}_offset",
+    array="__global u8* {1} {0}, i64 {0}_offset",
     array_start="{0} + {0}_offset",
     shared_parameters=["__local uint4* shared"],
     spaces={"global": "__global ", "shared": "__local ", "private": ""},
@@ -82,7 +81,6 @@ typedef double f64;
     barrier="barrier(CLK_LOCAL_MEM_FENCE);",
     unroll="",
     vector="({})",
-    invariant_load="*{}",
     float32_suffix="",
     lowerings=_CONVERSIONS,
 )
@@ -93,6 +91,17 @@ def _dot_quad(taps: Value, weights: Value, total: Value) -> Value:
     for place, name in enumerate(["dp4a"] if words.lanes == 1 else ["dp2a_lo", "dp2a_hi"]):
         total = lang.intrinsic(name, int32, words[place], taps, total)
     return total
+
+
+def _pick_bytes(words: Value, places: Sequence[int]) -> Value:
+    """An instruction picks from two words. Each further word is merged into what has been picked so far."""
+    first, *others = dict.fromkeys(place // 4 for place in places)
+    picked, digits = words[first], [place % 4 for place in places]
+    for word in others or [first]:
+        digits = [4 + place % 4 if place // 4 == word else digit for place, digit in zip(places, digits, strict=True)]
+        selector = lang.constant(uint32, sum(digit << 4 * number for number, digit in enumerate(digits)))
+        picked, digits = lang.intrinsic("__byte_perm", uint32, picked, words[word], selector), [0, 1, 2, 3]
+    return picked
 
 
 _CUDA_DOT = """\
@@ -108,7 +117,8 @@ CUDA = Dialect(
 #define round_to_int32 __float2int_rn
 #define accumulate_f32 atomicAdd
 extern __shared__ uint4 shared[];
-__device__ inline f32 widen_half(u16 bits) { f32 value; asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits)); return value; }
+__device__ inline f32 widen_half(u16 bits) {
+  f32 value; asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits)); return value; }
 __device__ inline u16 narrow_half(f32 value) {
   u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); return bits; }
 """
@@ -119,8 +129,8 @@ typedef double f64;
 #define f64_of_bits(bits) __longlong_as_double((i64)(bits))
 #define accumulate_f64 atomicAdd
 """,
-    kernel=f'extern "C" __global__ void __launch_bounds__({MOST_THREADS})',
-    array="u8* {0}",
+    kernel='extern "C" __global__ void BOUNDS',  # which `cuda.assemble` defines
+    array="u8* {1} {0}",
     array_start="{0}",
     shared_parameters=[],
     spaces={"global": "", "shared": "", "private": ""},
@@ -130,11 +140,11 @@ typedef double f64;
     barrier="__syncthreads();",
     unroll="#pragma unroll",
     vector="make_{}",
-    invariant_load="__ldg({})",
     float32_suffix="f",
     lowerings={
         **_CONVERSIONS,
         "dot_quad": _dot_quad,
-        "pick_bytes": lambda *words: lang.intrinsic("__byte_perm", uint32, *words),
+        "shift_pair": lambda low, high, distance: lang.intrinsic("__funnelshift_r", uint32, low, high, distance),
+        "pick_bytes": _pick_bytes,
     },
 )

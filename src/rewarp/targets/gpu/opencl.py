@@ -38,7 +38,7 @@ class OpenCLDevice(Device):
         except cl.RuntimeError as error:
             raise ValueError(
                 f"the OpenCL driver of {self.name} cannot compile a kernel; install a newer one (a PoCL that is older "
-                "than the CPU fails with \"unknown target CPU\"), or pass another of rewarp.devices()"
+                'than the CPU fails with "unknown target CPU"), or pass another of rewarp.devices()'
             ) from error
         kernel = cl.Kernel(program, source.name)
         numbers = 3 + len(source.fields)

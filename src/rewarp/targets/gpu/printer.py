@@ -10,6 +10,7 @@ import numpy as np
 
 from rewarp.lang import Function, Statement, Type, Value, float64, int64, uint32
 from rewarp.targets.gpu.dialects import Dialect
+from rewarp.targets.gpu.parameters import Formula, extracted
 
 _WRAPPING = {"add": "+", "subtract": "-", "multiply": "*", "shift_left": "<<"}
 _OPERATORS = {"divide": "/", "quotient": "/", "remainder": "%", "and": "&", "or": "|", "xor": "^", "shift_right": ">>"}
@@ -21,7 +22,7 @@ class Source(NamedTuple):
 
     name: str
     text: str
-    fields: tuple[int, ...]  # which of the record's numbers it reads
+    fields: tuple[Formula, ...]  # from the start of the record to its end
     has_shared: bool
     has_float64: bool
 
@@ -30,16 +31,17 @@ def source(function: Function, dialect: Dialect) -> Source:
     """The function's parameters are pointers: to the record, to shared memory, and to each array."""
     record, shared, *arrays = function.parameters
     used: set[int] = set()
-    body, printer = _needed(function.body, used), _Printer(dialect)
-    printer.offsets[record.number] = 0
-    parameters = [dialect.array.format(f"a{place}") for place in range(len(arrays))]
-    for place, array in enumerate(arrays):
-        printer.point(array, "global", dialect.array_start.format(f"a{place}"))
+    body, printer = _needed(extracted(function.body, record), used), _Printer(dialect)
+    names = [f"a{place}" for place in range(len(arrays))]
+    for name, array in zip(names, arrays, strict=True):
+        printer.point(array, name, dialect.array_start.format(name))
     if shared.number in used:
         printer.point(shared, "shared", f"({dialect.spaces['shared']}u8*)shared")
     printer.block(body)
-    fields = tuple(sorted(printer.fields))
-    parameters += [f"i64 first{axis}" for axis in range(3)] + [f"i64 field{field}" for field in fields]
+    # A compiler moves a load out of a loop, or through the read-only cache, only if nothing can be stored over it.
+    parameters = [dialect.array.format(name, "" if name in printer.changing else "__restrict__") for name in names]
+    fields = tuple(sorted(printer.fields, key=lambda formula: formula.last))
+    parameters += [f"i64 first{axis}" for axis in range(3)] + [f"i64 {printer.fields[field]}" for field in fields]
     parameters += dialect.shared_parameters * (shared.number in used)
     heading = f"{dialect.kernel} {function.name}({', '.join(parameters)}) {{"
     text = "\n".join([dialect.prelude, dialect.float64_prelude * printer.has_float64, heading, *printer.lines, "}\n"])
@@ -99,10 +101,10 @@ class _Printer:
         self.dialect, self.depth, self.has_float64 = dialect, 1, False
         self.lines: list[str] = []
         self.names: dict[int, list[str]] = {}
-        self.spaces: dict[int, str] = {}  # of pointers
+        self.spaces: dict[int, str] = {}  # of pointers: an array's name, "shared" or "private"
+        self.changing: set[str] = set()  # those that may not be taken for constant
         self.variables: dict[int, bool] = {}  # whether each is declared yet
-        self.offsets: dict[int, int] = {}  # of pointers into the record, whose fields are parameters
-        self.fields: set[int] = set()
+        self.fields: dict[Formula, str] = {}
 
     def write(self, line: str) -> None:
         self.lines.append("  " * self.depth + line)
@@ -116,8 +118,11 @@ class _Printer:
 
     def declare(self, number: int, type: Type, expressions: Sequence[str]) -> None:
         names = self.names[number] = [f"v{number}" + f"_{lane}" * (type.lanes > 1) for lane in range(type.lanes)]
-        spelled = f"{self.dialect.spaces[self.spaces[number]]}u8*" if type.kind == "pointer" else _type(type)
+        spelled = f"{self.space(number)}u8*" if type.kind == "pointer" else _type(type)
         self.write(f"{spelled} {', '.join(f'{name} = {text}' for name, text in zip(names, expressions, strict=True))};")
+
+    def space(self, number: int) -> str:
+        return self.dialect.spaces.get(self.spaces[number], self.dialect.spaces["global"])
 
     def define(self, value: Value, expressions: Sequence[str]) -> None:
         self.declare(value.number, value.type, expressions)
@@ -126,8 +131,15 @@ class _Printer:
         self.spaces[value.number] = space
         self.define(value, [expression])
 
-    def typed(self, address: Value, type: str) -> str:
-        return f"({self.dialect.spaces[self.spaces[address.number]]}{type}*){self.scalar(address)}"
+    def typed(self, address: Value, type: str, is_constant: bool = False) -> str:
+        if not is_constant:
+            self.changing.add(self.spaces[address.number])
+        return f"({self.space(address.number)}{type}*){self.scalar(address)}"
+
+    def merge(self, *numbers: int) -> None:
+        """Note that a pointer may be any of these, which are in one kind of memory."""
+        if len(spaces := {self.spaces[number] for number in numbers}) > 1:
+            self.changing |= spaces
 
     def block(self, statements: list[Statement]) -> None:
         for statement in statements:
@@ -154,8 +166,10 @@ class _Printer:
         start, stop, step = map(self.scalar, statement.operands)
         index, type = f"v{statement.result.number}", _type(statement.result.type)
         self.names[statement.result.number] = [index]
-        if self.dialect.unroll and all(bound.literal for bound in statement.operands):
+        if all(bound.literal for bound in statement.operands):
             self.write(self.dialect.unroll)
+        elif not statement.operands[2].literal:  # unrolling would start with a division, to count the turns
+            self.write("#pragma unroll 1")
         self.nested(f"for ({type} {index} = {start}; {index} < {stop}; {index} += {step})", statement.blocks[0])
 
     def print_while(self, statement: Statement) -> None:
@@ -185,26 +199,22 @@ class _Printer:
 
     def print_offset(self, statement: Statement) -> None:
         assert statement.result is not None
-        address, distance = statement.operands
-        if address.number not in self.offsets:
-            self.point(statement.result, self.spaces[address.number], " + ".join(map(self.scalar, statement.operands)))
-        elif distance.literal is None:
-            raise TypeError("a record's fields are parameters, so they cannot be indexed at run time")
-        else:
-            self.offsets[statement.result.number] = self.offsets[address.number] + int(distance.literal[0])
+        space = self.spaces[statement.operands[0].number]
+        self.point(statement.result, space, " + ".join(map(self.scalar, statement.operands)))
+
+    def print_parameter(self, statement: Statement) -> None:
+        assert statement.result is not None
+        name = self.fields.setdefault(statement.detail, f"field{len(self.fields)}")
+        self.define(statement.result, _bitcast([name], int64, statement.result.type)[:1])
 
     def print_load(self, statement: Statement) -> None:
         result, (address,) = statement.result, statement.operands
         assert result is not None
-        if address.number in self.offsets:
-            self.fields.add(field := self.offsets[address.number] // 8)
-            return self.define(result, _bitcast([f"field{field}"], int64, result.type)[:1])
         if address.number in self.variables:
             self.spaces[result.number] = self.spaces[address.number]
             return self.define(result, self.names[address.number])
         words, name = _words(result.type) if result.lanes > 1 else (result.type, _type(result.type))
-        is_constant = statement.detail and self.spaces[address.number] == "global"
-        loaded = (self.dialect.invariant_load if is_constant else "*{}").format(self.typed(address, name))
+        loaded = f"*{self.typed(address, name, statement.detail)}"
         if result.lanes == 1:
             return self.define(result, [loaded])
         self.write(f"{name} w{result.number} = {loaded};")
@@ -215,6 +225,7 @@ class _Printer:
         address, value = statement.operands
         lanes = self.lanes(value)
         if self.variables.get(address.number):
+            self.merge(*[address.number, value.number] * (value.type.kind == "pointer"))
             self.write(
                 " ".join(f"{name} = {lane};" for name, lane in zip(self.names[address.number], lanes, strict=True))
             )
@@ -249,6 +260,7 @@ class _Printer:
         else:
             if result.type.kind == "pointer":
                 self.spaces[result.number] = self.spaces[operands[-1].number]
+                self.merge(*(operand.number for operand in operands[1:]))
             rows = [[column[lane % len(column)] for column in columns] for lane in range(result.lanes)]
             self.define(result, [self.expression(statement, result.type, row) for row in rows])
 

@@ -16,6 +16,7 @@ from rewarp import lang
 from rewarp.arrays import Geometry, Pointer
 from rewarp.targets.gpu import printer
 from rewarp.targets.gpu.dialects import MOST_THREADS, Dialect
+from rewarp.targets.gpu.parameters import Formula
 from rewarp.targets.gpu.printer import Source
 
 
@@ -43,13 +44,14 @@ class Part(NamedTuple):
     kernel: Any
     grid: Any  # in the driver's terms
     numbers: list[int]
-    behind: list[int]  # which further numbers it takes from behind the record
+    further: tuple[Formula, ...]  # those that depend on what is behind the record
 
 
 class Launch:
     """A kernel over a grid of blocks. Keep it: running it again costs far less than the first time.
 
-    `record` is from `lang.pack`, without addresses. A block has `shared` bytes, and `threads` or the device's limit.
+    `record` is from `lang.pack`, without addresses. A block has `shared` bytes, and a power of two of threads:
+    `threads`, or fewer if the device has no room for them.
     """
 
     def __init__(
@@ -93,12 +95,12 @@ class Device(abc.ABC):
                 "use another device"
             )
         kernel, record, parts = self.compiled(launch.kernel), memoryview(launch.record).cast("q"), []
-        fields = [record[field] for field in kernel.source.fields if field < len(record)]
-        behind = [field - len(record) for field in kernel.source.fields[len(fields) :]]
+        fields = [field.bits(record) for field in kernel.source.fields if field.last < len(record)]
+        threads = 1 << min(launch.threads, kernel.threads).bit_length() - 1
         for firsts in itertools.product(*map(range, (0, 0, 0), launch.blocks, self.most_blocks)):
             blocks = tuple(map(min, map(int.__sub__, launch.blocks, firsts), self.most_blocks))
-            grid = self.grid(kernel, blocks, min(launch.threads, kernel.threads), launch.shared)
-            parts.append(Part(kernel.handle, grid, [*firsts, *fields], behind))
+            grid = self.grid(kernel, blocks, threads, launch.shared)
+            parts.append(Part(kernel.handle, grid, [*firsts, *fields], kernel.source.fields[len(fields) :]))
         launch.parts[self] = parts
         return parts
 
@@ -201,5 +203,6 @@ class Queue(abc.ABC):
         arrays = list(map(self.resident, operands))
         for kernel, grid, numbers, further in launch.parts.get(self.device) or self.device.prepare(launch):
             if further:
-                numbers = [*numbers, *map(memoryview(behind).cast("q").__getitem__, further)]
+                record = memoryview(launch.record + behind).cast("q")
+                numbers = numbers + [field.bits(record) for field in further]
             self.dispatch(kernel, grid, arrays, numbers)
