@@ -23,7 +23,7 @@ from rewarp.kernels.sampling.staging import (
     some,
 )
 from rewarp.kernels.sampling.weigh import slide
-from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int32, loop, pointer, select, uint64, when
+from rewarp.lang import Array, Fields, Type, Value, Variable, float64, int32, int64, loop, pointer, select, uint64, when
 from rewarp.model import borders, positions
 from rewarp.model.filters import Filter
 from rewarp.model.positions import Matrix
@@ -165,27 +165,32 @@ def locate(locator: Locator, record: Value, arrays: Value, scratch: Value, *corn
     stager = _Stager(locator, job, [SourceAxis(locator, job, number, lanes) for number in range(source.rank)], staging)
     order = sorted(range(lanes), key=_order(lanes).__getitem__) if locator.is_biased else list(range(lanes))
     left = (tile.x + job.origin[0]).to(float64) + lang.constant(float64, *order)
-    valid, kinds = low_bits(tile.width), Variable(0)
+    kinds = Variable(0)
     if isinstance(source.positions, Matrix) and source.positions.is_exact:
         entries = read_matrix(source.positions, source.rank, addresses[0])
         kinds.value = _locate_uniform(stager, source.positions, entries, tile, left)
 
-    open_row = open_rows(source, job, addresses, tile, order, _bias(locator))
-    for row in loop(select(kinds.value == 0, tile.rows, 0)):
-        positions_at, x = open_row(row), Variable(left)
-        staging.blank[row] = staging.border[row] = 0
-        for column in loop(0, tile.pitch, lanes):
-            stager.store(positions_at(column, x.value), row, column, row * tile.pitch + column)
-            x.value += lanes
-        blank, border = staging.blank[row] & valid, staging.border[row] & valid
-        inside = valid & ~(blank | border)
-        for masks, mask, kind in (
-            (staging.inside, inside, INSIDE),
-            (staging.blank, blank, BLANK),
-            (staging.border, border, BORDER),
-        ):
-            masks[row] = mask
-            kinds.value |= select(mask != 0, kind, 0)
+    with when(kinds.value == 0):
+        open_row = open_rows(source, job, addresses, tile, order, _bias(locator))
+        masks = uint64.vector(lanes // 2)
+        for row in loop(0, tile.rows, masks.lanes):
+            for plane in (staging.blank, staging.border):
+                lang.store(plane.at(row), lang.constant(masks, 0))
+        for row in loop(tile.rows):
+            positions_at, x = open_row(row), Variable(left)
+            for column in loop(0, tile.pitch, lanes):
+                stager.store(positions_at(column, x.value), row, column, row * tile.pitch + column)
+                x.value += lanes
+        for row in loop(0, tile.rows, masks.lanes):
+            valid = select(lang.lane_numbers(masks.lanes, int64) < tile.rows - row, low_bits(tile.width), 0)
+            blank, border = (lang.load(plane.at(row), masks) & valid for plane in (staging.blank, staging.border))
+            for plane, mask, kind in (
+                (staging.inside, valid & ~(blank | border), INSIDE),
+                (staging.blank, blank, BLANK),
+                (staging.border, border, BORDER),
+            ):
+                lang.store(plane.at(row), mask)
+                kinds.value |= select(lang.any_lane(mask != 0), kind, 0)
     return kinds.value
 
 

@@ -104,7 +104,7 @@ def _pieces(mender: Mender, run: Run) -> Iterator[tuple[Value, int]]:
         yield lang.lift(0), count
     else:
         for step in loop(0, run.channels, count):
-            yield lang.minimum(step, run.channels - count), count
+            yield step if count == 1 else lang.minimum(step, run.channels - count), count
 
 
 def _tap_offset(border: str, axis: Fields, first: Value) -> Value:
@@ -132,26 +132,18 @@ def _gather(mender: Mender, job: Fields, run: Run, index: Value, fill: Value, pa
     for z in loop(mender.taps) if len(offsets) == 3 else [lang.lift(0)]:
         for y in loop(mender.taps):
             line = offsets[1][y] + (offsets[2][z] if len(offsets) == 3 else 0)
-            for x in range(mender.taps) if mender.taps <= 4 else loop(mender.taps):
-                target = patch.address + z * patch.z + y * patch.y + x * patch.x
-                _copy_tap(mender, run, line + offsets[0][x], fill, target, patch.channel)
+            for channel, count in _pieces(mender, run):
+                target = patch.address + z * patch.z + y * patch.y + channel * patch.channel
+                source, filled = run.source.address + channel * run.source.channel, fill + channel * mender.patch.size
+                for x in range(mender.taps) if mender.taps <= 4 else loop(mender.taps):
+                    lang.store(target + x * patch.x, _tap(mender, source, line + offsets[0][x], filled, count))
 
 
-def _copy_tap(mender: Mender, run: Run, offset: Value, fill: Value, target: Value, channel_step: Value) -> None:
-    source, patch = mender.source, mender.patch
+def _tap(mender: Mender, source: Value, offset: Value, fill: Value, count: int) -> Value:
+    """Some channels as a patch holds them."""
     is_fill = offset < _OUTSIDE // 2 if "constant" in mender.borders else lang.constant(lang.boolean, 0)
-    if patch == source:
-        start, step = (
-            select(is_fill, fill, run.source.address + offset),
-            select(is_fill, patch.size, run.source.channel),
-        )
-        for channel, count in _pieces(mender, run):
-            lang.store(
-                target + channel * channel_step, lang.load(start + channel * step, uint8.vector(count * patch.size))
-            )
-        return
-    start, type = run.source.address + select(is_fill, 0, offset), formats.storage(patch)
-    for channel, count in _pieces(mender, run):
-        stored = lang.load(start + channel * run.source.channel, formats.storage(source).vector(count))
-        filled = lang.load(fill + channel * patch.size, type.vector(count))
-        lang.store(target + channel * channel_step, select(is_fill, filled, formats.widen(stored, source, type)))
+    if mender.patch == mender.source:
+        return lang.load(select(is_fill, fill, source + offset), uint8.vector(count * mender.patch.size))
+    type = formats.storage(mender.patch)
+    stored = lang.load(source + select(is_fill, 0, offset), formats.storage(mender.source).vector(count))
+    return select(is_fill, lang.load(fill, type.vector(count)), formats.widen(stored, mender.source, type))
