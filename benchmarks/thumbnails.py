@@ -1,6 +1,6 @@
 """Resize a folder of JPEGs with the command line and with vipsthumbnail, start-up included.
 
-python -m benchmarks.thumbnails
+python -m benchmarks.thumbnails [NUMBERS OF CASES]
 """
 
 import math
@@ -34,9 +34,11 @@ def _fill(folder: Path, size: tuple[int, int]) -> None:
         os.link(folder / f"{number % len(_PHOTOGRAPHS)}.jpg", folder / f"{number}.jpg")
 
 
-def _seconds(commands: list[list[str]]) -> float:
+def _seconds(commands: list[list[str]], cache: Path) -> float:
+    """Bytecode is cached, as pip leaves it."""
+    environment = os.environ | {"PYTHONPYCACHEPREFIX": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
     start = time.perf_counter()
-    processes = [subprocess.Popen(command) for command in commands]
+    processes = [subprocess.Popen(command, env=environment) for command in commands]
     assert not any([process.wait() for process in processes])  # noqa: C419
     return time.perf_counter() - start
 
@@ -60,7 +62,7 @@ def _compare(folder: Path, size: tuple[int, int], side: int) -> str:
     rewarp += ["--method", "lanczos", "--quality", str(QUALITY), "--overwrite", "--quiet"]
     vips = ["vipsthumbnail", "--size", f"{side}x{side}", "-o", f"{theirs}/%s.jpg[Q={QUALITY}]"]
     contenders = [[rewarp], [vips + names], [[*vips, "--vips-concurrency=1", *names[n::cores]] for n in range(cores)]]
-    times = np.min([list(map(_seconds, contenders)) for _ in range(ROUNDS)], axis=0)
+    times = np.min([[_seconds(one, folder / "cache") for one in contenders] for _ in range(ROUNDS)], axis=0)
     cells = [f"{size[0]}x{size[1]}", str(side), *(f"{seconds:.2f}" for seconds in times)]
     return " | ".join(["", *cells, f"{_decibels(source, ours):.1f}", f"{_decibels(source, theirs):.1f}", ""]).strip()
 

@@ -86,8 +86,26 @@ def test_many_axes(rng):
         ("affine_transform", np.array([1, 1, 0.7, 1.2, 1])),
     ]:
         assert_agrees(*(getattr(library, function)(x, given, order=1, mode="mirror") for library in (ours, ndimage)))
-    with pytest.raises(NotImplementedError, match="3 axes"):
-        ours.map_coordinates(x, np.zeros((5, 2)))
+    with pytest.raises(TypeError, match="3 axes"):
+        rw.plan(ours.map_coordinates, rw.Spec(x.shape, x.dtype), np.zeros((5, 2)))
+
+
+@spread(24, order=range(6), mode=MODES, dtype=["uint8", "float64", "complex64"], prefilter=[True, True, False])
+def test_more_than_three_axes_can_be_mixed(rng, order, mode, dtype, prefilter):
+    x = noise(rng, (14, 15, 14, 14) if order > 1 else (3, 4, 5, 6, 7)).astype(dtype)
+    x = x + 1j * x[::-1] if dtype == "complex64" else x
+    options = {"order": order, "mode": mode, "cval": 7, "prefilter": prefilter}
+    points = (rng.uniform(-0.2, 1.1, (300, x.ndim)) * x.shape).T
+    points[0, :60] = rng.integers(-80, 80, 60) / 2
+    assert_agrees(*(library.map_coordinates(x, points, **options) for library in (ours, ndimage)))
+    given = np.eye(x.ndim) + rng.normal(0, 0.2, (x.ndim, x.ndim)), 0.37, (3, 4, 2, 3, 2)[: x.ndim]
+    assert_agrees(*(library.affine_transform(x, *given, **options) for library in (ours, ndimage)))
+    assert_allclose(ours.map_coordinates(x, np.full((x.ndim, 1), np.nan), **options), 7)
+
+
+def test_the_output_may_have_more_axes_than_the_input(rng):
+    x, given = noise(rng, (9, 9), "float32"), (rng.uniform(0, 1, (2, 4)), 0.5, (2, 3, 4, 2))
+    assert_agrees(*(library.affine_transform(x, *given) for library in (ours, ndimage)))
 
 
 @pytest.mark.parametrize("output", [np.uint8, "float32", np.dtype(">f8"), np.int64, np.complex64])

@@ -124,6 +124,23 @@ def test_a_region_can_exclude_outside_taps(rng, layout):
     assert (tvm.resize2d(data, (2, 0, 3, 1), (5, 5), **options) == 7).all()
 
 
+@pytest.mark.parametrize("method", ["nearest_neighbor", "linear"])
+def test_blocked_layouts(rng, method):
+    def blocked(x, images=1):
+        split = x.reshape(-1, images, 3, 4, *x.shape[2:]).transpose(0, 2, 4, 5, 1, 3)
+        return np.ascontiguousarray(split if images > 1 else split[..., 0, :])
+
+    data, crops = noise(rng, (4, 12, 9, 11)), (rng.uniform(-0.1, 1.1, (5, 4)), [3, 0, 1, 1, 2], (6, 7))
+    expected = tvm.resize2d(data, size=(13, 8), method=method)
+    for layout, images in (("NCHW4c", 1), ("NCHWc", 1), ("NCHW2n4c", 2), ("NCHWinic", 2)):
+        out = np.empty_like(blocked(expected, images), order="F")
+        for given in ({}, {"out": out, "output_shape": out.shape}):
+            actual = tvm.resize2d(blocked(data, images), size=(13, 8), layout=layout, method=method, **given)
+            assert_array_equal(actual, blocked(expected, images), strict=True)
+    actual = tvm.crop_and_resize(blocked(data), *crops, "NCHW4c", method)
+    assert_array_equal(actual, blocked(tvm.crop_and_resize(data, *crops, "NCHW", method)), strict=True)
+
+
 def test_a_region_without_samples_is_zero():
     rois = [[0, 2, 2, 2, 4], [0, 4, 4, 1, 1], [0, 1, 1, 1.5, 1.5]]
     assert_allclose(tvm.roi_align(DATA + 1, rois, 1, 1, aligned=True)[:, 0].ravel(), [0, 0, 1])
@@ -153,6 +170,9 @@ def test_no_offset_is_a_plain_convolution(rng, padding, pads):
         ("bilinear_sample", {"x": zeros(2, 3, 5)}),
         ("resize2d", {"size": None}),
         ("resize2d", {"layout": "NCHW4c"}),
+        ("resize2d", {"layout": "NCHW4c", "data": zeros(2, 4, 5, 6, 8)}),
+        ("resize2d", {"layout": "HWCN"}),
+        ("crop_and_resize", {"layout": "NCHW2n4c", "data": zeros(2, 4, 5, 6, 2, 4)}),
         ("resize2d", {"rounding_method": "up"}),
         ("resize2d", {"coordinate_transformation_mode": "half_pixel_symmetric"}),
         ("resize2d", {"output_shape": (2, 4, 3, 5)}),

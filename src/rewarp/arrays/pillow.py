@@ -128,13 +128,12 @@ def _views(table: bytes, mode: str, width: int) -> list[tuple[int, tuple[Any, ..
 _recent_views = functools.lru_cache(64)(_views)  # small images keep coming to lie at the same addresses
 
 
-def _located(image: Any) -> tuple[Any, list[tuple[int, tuple[Any, ...]]]]:
+def _located(image: Any, mode: str, size: Any) -> tuple[Any, list[tuple[int, tuple[Any, ...]]]]:
     """The owner and the `_views` of a loaded image, of which there are none if its memory is out of reach."""
-    mode, (width, height) = image.mode, image.size
-    if not (_is_reachable(mode) and width and height and (found := pillow_memory.row_table(image))):
+    if not (_is_reachable(mode) and size[0] and size[1] and (found := pillow_memory.row_table(image, mode, size))):
         return None, []
     owner, table = found
-    return owner, (_recent_views if len(table) <= _SHORT_TABLE else _views)(table, mode, width)
+    return owner, (_recent_views if len(table) <= _SHORT_TABLE else _views)(table, mode, size[0])
 
 
 def _blocks(owner: Any, views: list[tuple[int, tuple[Any, ...]]]) -> list[Any]:
@@ -144,7 +143,7 @@ def _blocks(owner: Any, views: list[tuple[int, tuple[Any, ...]]]) -> list[Any]:
 def in_place(image: Any) -> Pixels | Split:
     """The image's own memory, if that can be reached."""
     image.load()
-    owner, views = _located(image)
+    owner, views = _located(image, image.mode, image.size)
     if len(views) == 1:
         return Pixels(owner, *views[0])
     return _split(image.mode, owner, _blocks(owner, views)) if views else of_array(image.mode, _read(image))
@@ -172,7 +171,7 @@ def allocator(geometry: Geometry) -> Callable[[], Pixels]:
 
     def allocate() -> Pixels:
         if is_small:
-            _, views = _located(image := new(mode, size, None))
+            _, views = _located(image := new(mode, size, None), mode, size)
             if views and views[0][1] == signature:
                 return Pixels(image, views[0][0], signature)
         return of_array(mode, np.empty(geometry.shape, MODES[mode].dtype))
@@ -184,7 +183,7 @@ def new_split(geometry: Geometry) -> Split:
     """Like `allocator`, in as many blocks as Pillow likes."""
     mode = geometry.kind.removeprefix(KIND)
     image = module().new(mode, geometry.shape[1::-1], None)
-    blocks = _blocks(*_located(image))
+    blocks = _blocks(*_located(image, mode, image.size))
     if blocks and all(block.strides == geometry.strides for block in blocks):
         return _split(mode, image, blocks)
     array = np.empty(geometry.shape, MODES[mode].dtype)
@@ -193,7 +192,7 @@ def new_split(geometry: Geometry) -> Split:
 
 def _filled(mode: str, array: Any) -> Any:
     image, row = module().new(mode, array.shape[1::-1], None), 0
-    for block in _blocks(*_located(image)):
+    for block in _blocks(*_located(image, mode, image.size)):
         block[...] = array[row : row + len(block)]
         row += len(block)
     return image if row or not array.size else _built(mode, array)

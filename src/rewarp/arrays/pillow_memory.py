@@ -73,10 +73,10 @@ def holds(image: Any, expected: Any, telling: Any) -> bool:
         return False
 
 
-def row_table(image: Any) -> tuple[Any, bytes] | None:
-    """What keeps the memory of a loaded image alive, and the addresses of its rows."""
+def row_table(image: Any, mode: str, size: tuple[int, int]) -> tuple[Any, bytes] | None:
+    """What keeps the memory of a loaded image alive, and the addresses of its rows, if it has this mode and size."""
     core = image.im
-    if core.size != (size := image.size) or core.mode != image.mode:
+    if core.size != size or core.mode != mode:
         return None
     return core, _bytes(_word(_structure(core) + _table_offset()).value, 8 * size[1])  # type: ignore[operator]
 

@@ -14,11 +14,9 @@ from typer import Argument, Option
 
 import rewarp
 from rewarp import targets
-from rewarp.cli import batch, identifying, stores
+from rewarp.cli import batch, stores
 from rewarp.cli.edits import Edit
-from rewarp.cli.matrices import read_matrix
 from rewarp.cli.sizes import Shape, parse_size
-from rewarp.ops import matrices
 
 MAX_PIXELS = 250_000_000
 QUALITY = 90
@@ -124,6 +122,9 @@ def warp(
     quiet: Quiet = False,
 ) -> None:
     """Move the pixels by an affine or perspective matrix."""
+    from rewarp.cli.matrices import read_matrix  # start-up is much of a resize's time, so it waits for no other command
+    from rewarp.ops import matrices
+
     with _usage():
         wanted, to_source = parse_size(size), matrices.to_source(read_matrix(matrix), inverse)
 
@@ -183,6 +184,8 @@ def identify(
     limit: Limit = MAX_PIXELS,
 ) -> None:
     """Tell which library, method and options resized an image. The exit status is 1 if none matches."""
+    from rewarp.cli import identifying
+
     with _usage():
         is_found = identifying.identify(source, result, difference, top, layout, overwrite, limit)
     raise typer.Exit(0 if is_found else 1)

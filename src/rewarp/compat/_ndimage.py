@@ -76,7 +76,7 @@ class _Call:
         if not isinstance(self.style.cval, int | float):
             raise TypeError(f"cval must be a real number, not {self.style.cval!r}")
         if len(axes) > 3 or out_rank > 3:
-            raise NotImplementedError(f"input has shape {x.shape} and output {shape}, but at most 3 axes can be mixed")
+            raise TypeError(f"input has shape {x.shape} and output {shape}, but only NumPy arrays can mix over 3 axes")
         if not all(isinstance(length, int) and 0 <= length <= MAX_LENGTH for length in (*shape, *x.shape)):
             raise ValueError(f"input has shape {x.shape} and output {shape}, but a length is from 0 to {MAX_LENGTH}")
         self.result = result_geometry(shape, arrays.element_of(dtype), "numpy", out)

@@ -51,15 +51,18 @@ class Identification:
         return self.candidates[0]
 
     def report(self, count: int = 8) -> str:
+        others = len(self.matches) - 1
         if not self.matches:
             verdict = f"No convention matches. The closest is {self.best}."
         elif self.best.largest:
-            verdict = f"Equal but for rounding to {self.best}."
+            verdict = f"Equal but for rounding to {self.best}" + f", and to {others} more" * (others > 0) + "."
         else:
-            others = len(self.matches) - 1
             verdict = f"Identical to {self.best}" + f", and to {others} more with the same output" * (others > 0) + "."
-        rows = [f"{one.largest:>9.3g} {one.mean:>9.3g} {one.equal:>8.2%}  {one}" for one in self.candidates[:count]]
-        return "\n".join([verdict, f"{'largest':>9} {'mean':>9} {'equal':>8}  options", *rows])
+        rows = [
+            f"{one.largest:>9.3g} {one.mean:>9.3g} {one.equal:>8.2%} {'*' if one in self.matches else ' '} {one}"
+            for one in self.candidates[:count]
+        ]
+        return "\n".join([verdict, f"{'largest':>9} {'mean':>9} {'equal':>8}   options", *rows])
 
     def __str__(self) -> str:
         return self.report()

@@ -55,7 +55,7 @@ def size_of(size: Any) -> tuple[int, int]:
 
 
 def through(image: Image, size: Any, work: Callable[[Any], Any], premultiplies: bool = False) -> Image:
-    """The image that `work` makes of the pixels of `image`. `size` is its (width, height)."""
+    """The image that `work` makes of the pixels of `image`. `size` is its checked size."""
     if type(image) is Spec:
         bands = image.shape[2:]
         planned = work(Spec(image.shape[:2] + (4,) * len(bands), image.element))
@@ -63,7 +63,7 @@ def through(image: Image, size: Any, work: Callable[[Any], Any], premultiplies: 
     source = pillow.in_place(image)
     if premultiplies:
         source = _premultiplied(image.mode, source)
-    result = work(pillow.for_result(source, math.prod(size_of(size))))
+    result = work(pillow.for_result(source, size[0] * size[1]))
     for block in result.blocks if premultiplies else ():
         pointwise.apply(_unpremultiply, (lang.uint32,), block.size // 4, block, block)
     return pillow.image_like(image, result)

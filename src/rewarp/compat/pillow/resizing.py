@@ -55,7 +55,9 @@ def resize(
             raise ValueError(f"reducing_gap is {reducing_gap}, but must be at least 1, or None")
         if resample != _NEAREST and type(image) is not Spec:
             return _in_two_steps(image, size, resample, box, reducing_gap)
-    return through(image, size, functools.partial(run, _plan, (size, resample, box, mode in PREMULTIPLIED), None))
+    return through(
+        image, size_of(size), functools.partial(run, _plan, (size, resample, box, mode in PREMULTIPLIED), None)
+    )
 
 
 def _regions(box: Any, size: Sequence[int]) -> tuple[tuple[float, float], ...]:

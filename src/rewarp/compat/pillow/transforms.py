@@ -51,7 +51,9 @@ def rotate(
     """`Image.rotate`: anticlockwise by `angle` degrees about `center`, in pixel-edge units, and then translated."""
     mode, is_planned = mode_of(image), type(image) is Spec
     size = image.shape[1::-1] if is_planned else image.size
-    size, numbers, is_transposed = _turn(size, freeze(angle), bool(expand), freeze(center), freeze(translate))
+    if type(angle) not in (int, float) or center is not None or translate is not None:
+        angle, center, translate = freeze((angle, center, translate))
+    size, numbers, is_transposed = _turn(size, angle, bool(expand), center, translate)
     if is_transposed:
         if numbers[0] == 1 and not is_planned:
             return image.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from rewarp import arrays, lang
 from rewarp.arrays import Element, Geometry
 from rewarp.compat import _resizing, _sampling
 from rewarp.compat._sampling import Sampler
-from rewarp.compat.tvm.tensors import plane_layout
+from rewarp.compat.tvm.tensors import PLANE_LAYOUTS, in_blocks, plane_layout
 from rewarp.lang import Value
 from rewarp.model import formats
 from rewarp.model.adjustments import Snap
@@ -74,7 +75,8 @@ def resize2d(
     alpha = cubic_alpha if bicubic_alpha is None else bicubic_alpha
     excludes = cubic_exclude if bicubic_exclude is None else bicubic_exclude
     rules = method, coordinate_transformation_mode, rounding_method, alpha, excludes, extrapolation_value
-    return run(_plan_resize, (freeze(roi), freeze(size), layout, *rules, out_dtype, output_shape), out, data)
+    planner = _plan_resize if layout in PLANE_LAYOUTS else _plan_blocked_resize
+    return run(planner, (freeze(roi), freeze(size), layout, *rules, out_dtype, output_shape), out, data)
 
 
 def crop_and_resize(
@@ -96,7 +98,7 @@ def crop_and_resize(
     array([100.,  50.,   0.], dtype=float32)
     """
     options = freeze(crop_size), layout, method, extrapolation_value, out_dtype
-    return run(_plan_crops, options, out, data, boxes, box_indices)
+    return run(_plan_crops if layout in PLANE_LAYOUTS else _plan_blocked_crops, options, out, data, boxes, box_indices)
 
 
 def _cropper(filter: Filter, whole: _Whole, extrapolation_value: Any, element: Element) -> Sampler:
@@ -151,6 +153,23 @@ def _plan_resize(given: Any, data: Geometry, out: Geometry | None) -> Recipe:
         return picking._replace(step=step + 1e-6) if rounding == "round" else picking
 
     return _resizing.recipe(data, layout, size, element, out, axis, Truncate())
+
+
+def _plan_blocked_resize(given: Any, data: Geometry, out: Geometry | None) -> Recipe:
+    roi, size, letters, *rules, shape = given
+    options = roi, size, "NHWC", *rules, None
+    recipe = in_blocks(letters, data, out, functools.partial(_plan_resize, options))
+    if shape not in (None, recipe.result.shape):
+        raise ValueError(f"output_shape is {shape}, but size gives {recipe.result.shape}; leave it out")
+    return recipe
+
+
+def _plan_blocked_crops(given: Any, data: Geometry, boxes: Geometry, images: Geometry, out: Geometry | None) -> Recipe:
+    size, letters, *rules = given
+    if len(data.shape) == 6:
+        raise ValueError(f"layout is {letters!r}, but box_indices needs one batch axis, as in 'NCHW4c'")
+    options = size, "NHWC", *rules
+    return in_blocks(letters, data, out, lambda block, part: _plan_crops(options, block, boxes, images, part))
 
 
 def _plan_region(
