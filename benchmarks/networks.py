@@ -77,11 +77,41 @@ class Decoder(nn.Module):
         return self.layers(x)
 
 
-def export(network: nn.Module, shape: Sequence[int], dynamic_axes: Sequence[int] = ()) -> bytes:
-    """Its input is named "x". The tracing exporter is much quicker than the newer one."""
+class Pyramid(nn.Module):
+    """A detector's neck: each level is doubled and joined to the one below, between convolutions."""
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(nn.Conv2d(inputs, width, 3, 2, 1) for inputs in (3, width, width, width))
+        self.up = nn.ModuleList(nn.Conv2d(2 * width, width, 1) for _ in range(3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        levels = [x := functional.silu(down(x)) for down in self.down][:-1]
+        for up in self.up:
+            x = functional.silu(up(torch.cat([functional.interpolate(x, scale_factor=2), levels.pop()], 1)))
+        return x
+
+
+class Embedding(nn.Module):
+    """A vision transformer's first step: patches, plus a table of positions that is resized to their number."""
+
+    def __init__(self, width: int = 96) -> None:
+        super().__init__()
+        self.patches, self.positions = nn.Conv2d(3, width, 16, 16), nn.Parameter(torch.rand(1, width, 37, 37))
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = self.patches(x)
+        return patches + functional.interpolate(self.positions, patches.shape[2:], mode="bicubic")
+
+
+def export(network: nn.Module, shape: Sequence[int], dynamic_axes: Sequence[int] = (), traces: bool = True) -> bytes:
+    """Its input is named "x". The tracing exporter is much quicker than the newer one, which is PyTorch's default."""
     file, axes = io.BytesIO(), {"x": {axis: f"length{axis}" for axis in dynamic_axes}}
     with warnings.catch_warnings(action="ignore"):
         example = (torch.zeros(*shape),)
+        if not traces:
+            program = torch.onnx.export(network.eval(), example, input_names=["x"], opset_version=20, verbose=False)
+            return program.model_proto.SerializeToString()
         torch.onnx.export(
             network.eval(), example, file, input_names=["x"], opset_version=20, dynamo=False, dynamic_axes=axes
         )

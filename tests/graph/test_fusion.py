@@ -75,6 +75,35 @@ def test_a_grid_is_stored_if_it_is_needed(x, theta, mode, outputs):
     assert "claimed AffineGrid" in fused(nodes, {"x": x, "theta": theta}, outputs=outputs).explain()
 
 
+@pytest.mark.parametrize(
+    ("size", "aligns", "mode", "bend", "claimed"),
+    [
+        ((6, 11), False, "linear", 0, "Transpose Unsqueeze Mul ReduceSum Reshape GridSample"),
+        ((3, 1, 5), True, "linear", 0, "Transpose Unsqueeze Mul ReduceSum Reshape GridSample"),
+        ((6, 11), True, "nearest", 0, "Transpose Unsqueeze Mul ReduceSum Reshape GridSample"),
+        ((6, 11), False, "linear", 1e-4, "GridSample"),
+    ],
+)
+def test_an_affine_grid_that_is_spelt_out(rng, size, aligns, mode, bend, claimed):
+    rank = len(size)
+    sides = [np.linspace(-1, 1, count) * (count > 1 if aligns else 1 - 1 / count) for count in size]
+    lattice = np.stack([*np.meshgrid(*sides, indexing="ij")[::-1], np.ones(size)], -1).reshape(-1, rank + 1, 1)
+    lattice[3, 0] += bend
+    nodes = [
+        node("Neg", "negative", "lattice"),
+        node("Transpose", "theta", "columns", perm=[0, 2, 1]),
+        node("Unsqueeze", "columns one", "wide_columns"),
+        node("Mul", "lattice wide_columns", "terms"),
+        node("ReduceSum", "terms two", "points", keepdims=0),
+        node("Reshape", "points shape", "grid"),
+        node("GridSample", "x grid", "y", mode=mode),
+    ]
+    feed = {"x": rng.random((2, 3, *[4, 5, 6][:rank]), F), "theta": F(rng.uniform(-1, 1, (2, rank, rank + 1)))}
+    fused(
+        nodes, feed, claimed, constants={"negative": F(-lattice), "one": [1], "two": [-2], "shape": [-1, *size, rank]}
+    )
+
+
 def test_a_transposed_grid(rng, x):
     nodes = [node("Transpose", "flow", "grid", perm=[0, 2, 3, 1]), node("GridSample", "x grid", "y")]
     fused(nodes, {"x": x, "flow": F(rng.uniform(-1.2, 1.2, (2, 2, 5, 6)))})

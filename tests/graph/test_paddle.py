@@ -72,11 +72,16 @@ def test_the_five_sources_of_a_size(rng, tmp_path, suffix, mode):
         sources = [{"size": [9, 5]}, {"scale_factor": [1.7, 0.6]}, {"size": size}, {"size": [height, 6]}]
         return [resize(**source) for source in (*sources, {"scale_factor": scale})]
 
-    feed = {"x": rng.random((2, 3, 7, 10), F), "size": np.int32([4, 13]), "height": np.int32([11]), "scale": F([2.3, 1.5])}
+    feed = {
+        "x": rng.random((2, 3, 7, 10), F),
+        "size": np.int32([4, 13]),
+        "height": np.int32([11]),
+        "scale": F([2.3, 1.5]),
+    }
     session = check(tmp_path, suffix, network, feed)
     assert session.claimed.count(f"{mode}_interp_v2") == 5
     assert session.run(None, feed | {"size": np.int32([3, 2])})[2].shape == (2, 3, 3, 2)
-    with pytest.raises(ValueError, match="cannot run with this feed: .*size"):
+    with pytest.raises(ValueError, match=r"cannot run with this feed: .*size"):
         session.run(None, feed | {"size": np.int32([0, -2])})
 
 

@@ -51,7 +51,9 @@ class Compiled:
         for function in (self.compiled, self.function):
             copies = [one.detach().clone().requires_grad_(one.requires_grad) for one in inputs]
             results = torch.utils._pytree.tree_leaves(function(*copies))
-            if losses := [(one * torch.arange(one.numel()).view(one.shape).sin()).sum() for one in results if one.grad_fn]:
+            if losses := [
+                (one * torch.arange(one.numel()).view(one.shape).sin()).sum() for one in results if one.grad_fn
+            ]:
                 sum(losses).backward()
             outcomes.append((results, [one.grad for one in copies]))
         (results, gradients), (expected, expected_gradients) = outcomes
@@ -252,6 +254,29 @@ def test_users_register_converters(x, monkeypatch):
 
     compiled = Compiled(lambda x: functional.adaptive_avg_pool2d(x, (3, 4))).check(x.requires_grad_())
     assert compiled.claims == ["adaptive_avg_pool2d"]
+
+
+def test_roi_align(x):
+    """torchvision is not installed, so this defines its operator."""
+    library = torch.library.Library("torchvision", "FRAGMENT")
+    if not hasattr(torch.ops.torchvision, "roi_align"):
+        library.define(
+            "roi_align(Tensor x, Tensor rois, float scale, SymInt h, SymInt w, int n, bool aligned) -> Tensor"
+        )
+        library.impl("roi_align", lambda x, rois, _, h, w, *rest: x.new_empty(len(rois), x.shape[1], h, w), "Meta")
+    boxes = torch.tensor([[1, 2, 3, 15, 11], [0, -1, 0.5, 9, 7]])
+    compiled = Compiled(lambda x, boxes: torch.ops.torchvision.roi_align(x, boxes, 0.5, 3, 4, -1, True))
+    expected = rw.roi_align(x, boxes, (3, 4), spatial_scale=0.5)
+    torch.testing.assert_close(compiled.compiled(x.requires_grad_(), boxes), expected)
+    assert compiled.claims == ["torchvision::roi_align"]
+
+
+def test_lengths_that_depend_on_values(x):
+    def function(x, keep):
+        return enlarge(x[keep.nonzero()[:, 0]]) * 2
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        Compiled(function).check(x, torch.tensor([0, 1]))
 
 
 def test_a_network_trains_through_inductor(caplog):

@@ -4,6 +4,7 @@ from rewarp.graph.hosts import Argument
 from rewarp.graph.neighbours import ArgMax, Convert, Transpose
 from rewarp.graph.nodes import Declined, Graph, Node, Tensor
 from rewarp.graph.onnx import converters as _onnx  # noqa: F401
+from rewarp.graph.onnx import grids as _grids  # noqa: F401
 from rewarp.graph.operations import Call
 from rewarp.graph.paddle import converters as _paddle  # noqa: F401
 from rewarp.graph.registry import converters, register

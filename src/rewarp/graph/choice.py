@@ -37,8 +37,7 @@ def saving(claim: Claim, shapes: Shapes | None) -> float:
         result = tuple(length if axis == ends.argmax else lengths[axis] for axis, length in enumerate(source))
     if 0 in (*source, *result):
         return 0
-    rate = rate(source, result) if callable(rate) else rate
-    return (rate + later) * math.prod(result) + _PASS * len(before) * math.prod(source)
+    return (claim.operation.saves(source, result) + later) * math.prod(result) + _PASS * len(before) * math.prod(source)
 
 
 def pays(claim: Claim, shapes: Shapes | None, threads: int) -> bool:

@@ -51,7 +51,8 @@ class _Rules(NamedTuple):
 
     def claim(self, node: Node, operation: Operation) -> Claim:
         if not isinstance(operation, Resize | GridSample):
-            return Claim(node, (), operation, Fusion(), operation.inputs, node.outputs[0])
+            steps = operation.steps if isinstance(operation, AffineGrid) else ()
+            return Claim(node, steps, operation, Fusion(), operation.inputs, node.outputs[0])
         is_resize, (source, *others) = isinstance(operation, Resize), operation.inputs
         after = self._after(node.outputs[0], operation.dtype, is_resize)
         # A store has a gain for each channel, or finds the largest channel, but does not do both.
@@ -66,8 +67,8 @@ class _Rules(NamedTuple):
             # Which pixel is the nearest can depend on how a stored grid is rounded, as can a half type's positions.
             if producer and isinstance(grid, AffineGrid) and not operation.adjustments:
                 if self.graph.tensors[producer.outputs[0]].dtype in ("float32", "float64"):
-                    operation = AffineSample((source, *grid.inputs), operation.saving, grid, operation)
-                    beside, others = {producer: None}, list(grid.inputs)
+                    operation = AffineSample.of(source, grid, operation)
+                    beside, others = dict.fromkeys([*grid.steps, producer]), list(grid.inputs)
         for taken in after:
             del self.outcomes[taken]
         fusion = Fusion(*(tuple(filter(None, steps.values())) for steps in (before, after, beside)))

@@ -41,7 +41,8 @@ class Graph:
     """Nodes in an order in which they can run.
 
     `tensors` has only the values that can pass between the host and rewarp as arrays. `constants` gives a function
-    that reads each, since most are weights that only the host needs.
+    that reads each, since most are weights that only the host needs. `evaluate` has the host run some nodes
+    that need no inputs, for the value of this name.
     """
 
     def __init__(
@@ -51,9 +52,10 @@ class Graph:
         outputs: Sequence[str],
         tensors: Mapping[str, Tensor],
         constants: Mapping[str, Callable[[], Any]],
+        evaluate: Callable[[tuple[Node, ...], str], Any] = lambda nodes, name: None,
     ) -> None:
         self.framework, self.nodes, self.outputs = framework, nodes, outputs
-        self.tensors, self.constants = tensors, constants
+        self.tensors, self.constants, self._evaluate = tensors, constants, evaluate
         self.producers = {name: node for node in nodes for name in node.outputs}
         self.consumers: dict[str, list[Node]] = collections.defaultdict(list)
         for node in nodes:
@@ -74,6 +76,18 @@ class Graph:
         """The value as an ndarray, or None if it is not a constant."""
         return self.constants[name]() if name and name in self.constants else None
 
+    def computed(self, name: str) -> Any:
+        """The same, also for a value that follows from constants."""
+        if name in self.constants:
+            return self.constant(name)
+        wanted, nodes = {name}, []
+        for node in reversed(self.nodes):
+            if not wanted.isdisjoint(node.outputs):
+                wanted = wanted.difference(node.outputs).union(filter(None, node.inputs))
+                nodes.append(node)
+        is_fixed = wanted <= self.constants.keys() and all(node.is_pure for node in nodes)
+        return self._evaluate(tuple(nodes[::-1]), name) if is_fixed else None
+
     def only_consumer(self, name: str) -> Node | None:
         """The node that reads a value, if nothing else sees it."""
         return self.consumers[name][0] if len(self.consumers[name]) == 1 and name not in self.outputs else None
@@ -85,7 +99,11 @@ class Graph:
         return [reader for name in node.outputs for reader in self.consumers[name]]
 
     def meets(
-        self, node: Node, side: Callable[[Node], Iterable[Node]], op_types: Collection[str], passes: Callable[[Node], bool]
+        self,
+        node: Node,
+        side: Callable[[Node], Iterable[Node]],
+        op_types: Collection[str],
+        passes: Callable[[Node], bool],
     ) -> bool:
         """Whether a walk along `sources` or `readers`, through the nodes that it `passes`, finds one of these types."""
         seen, waiting = {node}, [node]

@@ -31,6 +31,9 @@ class Operation:
     differentiable: Callable[..., Any] | None = field(default=None, kw_only=True)
     """For the PyTorch backend: the same, as a function of tensors that can be traced."""
 
+    def saves(self, source: Shape, result: Shape) -> float:
+        return self.saving(source, result) if callable(self.saving) else self.saving
+
     def run(self, fusion: Fusion, device: str, *arrays: Any) -> Any:
         raise NotImplementedError
 

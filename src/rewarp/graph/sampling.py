@@ -12,6 +12,7 @@ import numpy as np
 from rewarp.arrays import Geometry, element_of
 from rewarp.compat import _sampling
 from rewarp.graph.neighbours import Ends
+from rewarp.graph.nodes import Node, Shape
 from rewarp.graph.operations import Fusion, Operation
 from rewarp.model.adjustments import Adjustment
 from rewarp.model.filters import Filter
@@ -25,11 +26,12 @@ from rewarp.ops.remap import grid_letters
 
 @dataclass(frozen=True, eq=False)
 class AffineGrid(Operation):
-    """The inputs are the matrices and, unless `shape` has it, the shape (N, C, [D,] H, W) of what the grid is for."""
+    """The inputs are the matrices and, unless there is a `size`, the shape (N, C, [D,] H, W) that the grid is for."""
 
     align_corners: bool
     lone: float = 0.0  # with aligned corners, the coordinate along an axis of one pixel
-    shape: tuple[int, ...] | None = None
+    size: tuple[int, ...] | None = None
+    steps: tuple[Node, ...] = ()  # the earlier nodes that it stands for too
 
     def run(self, fusion: Fusion, device: str, *arrays: Any, out: Any = None) -> Any:
         theta, size = self.read(*arrays)
@@ -37,7 +39,7 @@ class AffineGrid(Operation):
 
     def read(self, theta: Any, shape: Any = None) -> tuple[Any, tuple[int, ...]]:
         """The matrices as float64, and the grid's spatial size."""
-        shape = self.shape or engine.freeze(shape)
+        shape = (len(theta), 1, *self.size) if self.size else engine.freeze(shape)
         size = arguments.size_of(shape[2:], "size after N and C")
         if theta.shape != (shape[0], len(size), len(size) + 1):
             raise ValueError(
@@ -72,6 +74,13 @@ class AffineSample(Operation):
 
     grid: AffineGrid
     sample: GridSample
+
+    @staticmethod
+    def of(source: str | None, grid: AffineGrid, sample: GridSample) -> AffineSample:
+        def saving(x: Shape, result: Shape) -> float:
+            return sample.saves(x, result) + grid.saves(x, result) * (len(result) - 2) / result[1]
+
+        return AffineSample((source, *grid.inputs), saving, grid, sample)
 
     def run(self, fusion: Fusion, device: str, *arrays: Any, out: Any = None) -> Any:
         x = arrays[0]

@@ -88,7 +88,7 @@ class Session:
         return [self._names[arguments.choice("a name in output_names", name, self._names)] for name in names]
 
     def _choose(self, feed: Mapping[str, Any]) -> tuple[Claim, ...]:
-        """The claims to make. Where shapes are open, a run with all of them finds the shapes, once for each doubling."""
+        """The claims to make. Where shapes are open, a run with all of them finds those, once for each doubling."""
         chosen, arrays = self._candidates, {name: one for name, one in feed.items() if isinstance(one, np.ndarray)}
         if not self._is_settled:
             magnitudes = frozenset((name, array.size.bit_length()) for name, array in arrays.items())
@@ -155,7 +155,7 @@ class _Plan:
         self.steps, self.refused = partition.partition(graph, claims)
         self._whole = None if any(isinstance(step, Claim) for step in self.steps) else host.compile(None, threads)
         self._calls: list[tuple[Any, Callable[..., Any], set[str | None]]] = []
-        self._start: dict[str | None, Any] = {}
+        self._start: dict[Any, Any] = {None: None, **host.defaults}  # the values that precede the feed
         if self._whole:
             return
         read: set[str | None] = set(graph.outputs)
@@ -170,17 +170,18 @@ class _Plan:
             self._calls.insert(0, (step, call, set(step.inputs) - read))  # it is the last to read those
             read.update(step.inputs)
         self._start |= {name: graph.constant(name) for name in read if name in graph.constants}
-        self._start |= {None: None, **host.defaults}
         made = {name for step, *_ in self._calls for name in (step.outputs if type(step) is Part else [step.output])}
         self._passed_on = set(graph.outputs) - made
 
-    def run(self, outputs: Sequence[str], feed: Mapping[str, Any], shapes: dict[Claim, Shapes] | None = None) -> list[Any]:
+    def run(
+        self, outputs: Sequence[str], feed: Mapping[str, Any], shapes: dict[Claim, Shapes] | None = None
+    ) -> list[Any]:
         """`shapes` receives those that each claim meets."""
         step = None
         try:
             if self._whole:
                 return self._whole(outputs, feed)
-            values = {**self._start, **feed}
+            values: dict[Any, Any] = {**self._start, **feed}
             for step, call, spent in self._calls:
                 if type(step) is Part:
                     results = call(step.outputs, {name: values[name] for name in step.inputs})

@@ -64,8 +64,7 @@ def _grid_sample(node: Node, graph: Graph) -> Operation:
     dtype = graph.tensor(node.input(0)).dtype if filter == NEAREST else _type_of(graph, node.input(0), _FLOATS)
     _type_of(graph, node.input(1), _FLOATS)
     adjustments = (Unnormalise(aligns), Snap(lang.rint)) if filter == NEAREST else ()
-    saving = savings.GRID_SAMPLE[type(filter)]
-    return GridSample(node.inputs, saving, dtype, filter, border, aligns, adjustments)
+    return GridSample(node.inputs, savings.grid_sample(filter), dtype, filter, border, aligns, adjustments)
 
 
 @register("onnx", "AffineGrid")

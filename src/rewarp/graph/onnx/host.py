@@ -75,10 +75,13 @@ class OnnxHost:
             if name not in self.defaults and ir.convenience.get_const_tensor(value) is not None
         }
         tensors = {name: tensor for name, value in self._values.items() if (tensor := _tensor(value))}
-        self.graph = Graph("onnx", nodes, list(map(_name, main.outputs)), tensors, constants)
+        self.graph = Graph("onnx", nodes, list(map(_name, main.outputs)), tensors, constants, self._evaluate)
+
+    def _evaluate(self, nodes: tuple[Node, ...], name: str) -> Any:
+        return self.compile(Part(nodes, (), (name,)), 1)([name], {})[0]
 
     def _infer(self) -> None:
-        """Find each value's type and shape. Stored shapes are dropped, since editing a model often leaves them stale."""
+        """Find each value's type and shape. Stored shapes are dropped, since editing a model can leave them stale."""
         model = self._model
         if model.functions:
             common.InlinePass()(model)
@@ -148,18 +151,16 @@ class OnnxHost:
 
     def _extract(self, part: Part) -> bytes:
         model, values = self._model, self._values
-        read = dict.fromkeys(
-            values[name] for node in part.nodes for name in node.inputs if name in self.graph.constants
-        )
+        read = {name: values[name] for node in part.nodes for name in node.inputs if name and name in values}
+        weights = [
+            value.const_value for name, value in read.items() if name in self.graph.constants and value.is_initializer()
+        ]
         graph = onnx.helper.make_graph(
             [ir.to_proto(node.original) for node in part.nodes],
             "part",
-            *([ir.to_proto(values[name]) for name in names] for names in (part.inputs, part.outputs)),
-            [
-                ir.to_proto(value.const_value)
-                for value in read
-                if value.const_value is not None and value.is_initializer()
-            ],
+            [ir.to_proto(values[name]) for name in part.inputs],
+            [ir.to_proto(values[name]) for name in part.outputs],
+            [ir.to_proto(weight) for weight in weights if weight is not None],
         )
         opsets = [onnx.helper.make_opsetid(*opset) for opset in model.opset_imports.items()]
         proto = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=opsets)

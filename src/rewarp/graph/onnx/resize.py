@@ -91,9 +91,7 @@ class Rules(NamedTuple):
         scales, places = scales or self.scales, self._places(len(shape))
         name, given = ("scales", scales) if scales else ("sizes", sizes)
         if bool(scales) == bool(sizes) or type(given) is not tuple or len(given) != len(places):
-            raise ValueError(
-                f"scales is {scales} and sizes is {sizes}, but just one must hold a number for each of {len(places)} axes"
-            )
+            raise ValueError(f"scales is {scales} and sizes is {sizes}, but just one must hold {len(places)} numbers")
         counts, factors = list(shape), [1.0] * len(shape)
         if sizes:
             scales = [
@@ -143,7 +141,7 @@ class Rules(NamedTuple):
         return request.axis(placement, terms, step, self.border, footprint=1 / scale)
 
     def crop(self, x: Any, roi: Any, scales: Any, sizes: Any, *, resize: Resize, device: str) -> Any:
-        """The outputs that lie within the input are a block, which is a resize. `resize` takes their axes as they are."""
+        """The outputs within the input are a block, which is a resize. `resize` takes their axes as they are."""
         roi, places = engine.freeze(roi) or (), self._places(x.ndim)
         counts, factors = self.result(x.shape, engine.freeze(scales), engine.freeze(sizes))
         if len(roi) != 2 * len(places) or not all(map(math.isfinite, roi)):

@@ -15,8 +15,8 @@ from rewarp.graph.operations import Saving
 from rewarp.model.filters import Cubic, Filter, Linear, Nearest
 from rewarp.ops.conventions import LINEAR, NEAREST
 
-GRID_SAMPLE: dict[type[Filter], float] = {Nearest: 4.0, Linear: 1.0, Cubic: 25.0}
-AFFINE_GRID = 0.1
+AFFINE_GRID, SPELT_OUT_GRID = 0.1, 20.0
+_GRID_SAMPLE: dict[type[Filter], float] = {Nearest: 4.0, Linear: 1.0, Cubic: 25.0}
 _BLOCKED = 0.4  # what onnxruntime takes where it enlarges in its own layout, but then has to leave it
 _BETWEEN_CONVOLUTIONS = -2.0  # the saving where only a claim would make it leave that layout, and enter it again
 _CROPPING = 80_000  # what rewarp takes to find the outputs that lie within the input
@@ -28,9 +28,15 @@ _KEEP_LAYOUT = {
 }
 
 
+def grid_sample(filter: Filter) -> Saving:
+    return lambda source, result: (
+        _GRID_SAMPLE[type(filter)] + 5 / result[1] * (filter != NEAREST) - 10 / math.prod(result[2:])
+    )
+
+
 def roi_align(mode: str, samples: int) -> Saving:
     def saving(source: Shape, result: Shape) -> float:
-        return 1.5 + (samples or 2) ** 2 - 50 / math.prod(result[2:])
+        return 1.5 + (samples or 2) ** 2 - 50 / math.prod(result[2:]) - 0.03 * math.prod(source) / math.prod(result)
 
     return saving if mode == "avg" else 0.0
 

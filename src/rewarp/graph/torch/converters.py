@@ -83,7 +83,9 @@ def _grid_sample(node: Node, graph: Graph, x: Any, grid: Any, mode: str, padding
     if not (source == dtype == graph.tensor(node.input(1)).dtype and dtype in _FLOATS):
         return _call(node.inputs[:2], saving, function)
     filter, border, adjustments, *_ = drop_in.grid_sampler(mode, padding, bool(aligns))
-    return GridSample(node.inputs[:2], saving, dtype, filter, border, bool(aligns), adjustments, differentiable=function)
+    return GridSample(
+        node.inputs[:2], saving, dtype, filter, border, bool(aligns), adjustments, differentiable=function
+    )
 
 
 @_operator("affine_grid")
@@ -102,7 +104,7 @@ def _affine_grid(node: Node, graph: Graph, theta: Any, size: Any, aligns: bool |
 def _roi_align(
     node: Node, graph: Graph, x: Any, boxes: Any, scale: Any, height: Any, width: Any, samples: Any, aligned: bool
 ) -> Operation:
-    options = {"spatial_scale": float(scale), "sampling_ratio": int(samples), "aligned": aligned}
+    options: dict[str, Any] = {"spatial_scale": float(scale), "sampling_ratio": int(samples), "aligned": aligned}
     _types(node, graph)
     function = functools.partial(drop_in.roi_align, output_size=(int(height), int(width)), **options)
     return _call(node.inputs[:2], savings.ROI_ALIGN, function)

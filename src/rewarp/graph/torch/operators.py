@@ -78,14 +78,18 @@ def add_fused(claim: Claim, graph: TorchGraph, traced: Any) -> Any:
 def can_fuse(claim: Claim, graph: TorchGraph) -> bool:
     """Not with lengths that depend on a tensor's values, such as the number of boxes that a detector has kept."""
     values = leaves([graph.example(name) for name in (*claim.inputs, claim.output)])
-    is_known = not torch.fx.experimental.symbolic_shapes.free_unbacked_symbols([one for one in values if one is not None])
+    is_known = not torch.fx.experimental.symbolic_shapes.free_unbacked_symbols(
+        [one for one in values if one is not None]
+    )
     return is_known and not graph.example(claim.output).requires_grad
 
 
 def function_of(operation: Operation) -> Callable[..., Any] | None:
     if isinstance(operation, AffineSample):
         return functools.partial(_warp, operation)
-    return functools.partial(operation.function, device=None) if isinstance(operation, Call) else operation.differentiable
+    return (
+        functools.partial(operation.function, device=None) if isinstance(operation, Call) else operation.differentiable
+    )
 
 
 def add_call(claim: Claim, graph: TorchGraph, traced: Any, has_channels_last: bool) -> Any:
@@ -96,7 +100,8 @@ def add_call(claim: Claim, graph: TorchGraph, traced: Any, has_channels_last: bo
 
     def resample(x: Any, *others: Any) -> Any:
         result = function(x.contiguous(memory_format=torch.channels_last) if has_channels_last else x, *others)
-        return result.permute(order).contiguous().permute(inverse)  # later views rely on PyTorch's own strides
+        # Later views rely on PyTorch's own strides.
+        return result.contiguous() if order == sorted(order) else result.permute(order).contiguous().permute(inverse)
 
     return traced.call_function(resample, tuple(graph.arguments[name] for name in claim.inputs))
 

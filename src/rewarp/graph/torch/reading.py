@@ -50,12 +50,16 @@ class TorchGraph(Graph):
         inputs += [nested.name for nested in node.all_input_nodes if nested.name not in inputs]
         attributes = {"args": example(args), "kwargs": example(kwargs)}
         op_type = _type(node.target)
-        return Node(op_type, node.name, tuple(inputs), (node.name,), attributes, 0, ("torch", op_type) in converters, node)
+        return Node(
+            op_type, node.name, tuple(inputs), (node.name,), attributes, 0, ("torch", op_type) in converters, node
+        )
 
     def example(self, name: str | None) -> Any:
         return example(self.arguments[name])
 
-    def may_write(self, names: Collection[str | None], starts: Sequence[Node], end: Node, readers: Collection[Node]) -> bool:
+    def may_write(
+        self, names: Collection[str | None], starts: Sequence[Node], end: Node, readers: Collection[Node]
+    ) -> bool:
         """Whether a node from the first of `starts` up to `end`, and not one of the `readers`, is given these tensors
         or views of them. Dynamo's graph does not say which operators work in place."""
         memory = set(_memory([self.example(name) for name in names]))
