@@ -152,14 +152,25 @@ def slopes_work(backward: Backward, target: Grid, evaluates: bool) -> targets.Pr
     size = source.element.size
     is_wide = source.channels >= lane_count() and source.channel_stride == size and not source.is_planar
     # A window that wraps round is not one run of pixels.
-    has_runs = source.strides[-1] == size and source.size[-1] >= taps and problem.borders[-1] != "wrap"
-    has_runs = has_runs and taps in (2, 4) and taps * working.size <= SEGMENT
+    has_runs = source.size[-1] >= taps and problem.borders[-1] != "wrap"
+    is_packed = 1 < source.channels <= 4 and source.is_packed and not (evaluates or is_wide)
+    has_runs &= (is_packed or source.strides[-1] == size) and taps in (2, 4) and taps * working.size <= SEGMENT
     lanes: Any = "channels" if is_wide and not evaluates else "runs" if has_runs else "taps"
 
     span = sum(length * abs(stride) for length, stride in zip(source.size, source.strides, strict=True))
     locator = backward.locator("runs" if lanes == "runs" else "taps", span)
     gradient, has_fill = None if evaluates else problem.result.element, any(problem.fill)
-    reader = slopes.Reader(problem.rank, taps, locator.offset, working, lanes, source.element, gradient, has_fill)
+    reader = slopes.Reader(
+        problem.rank,
+        taps,
+        locator.offset,
+        working,
+        lanes,
+        source.element,
+        gradient,
+        has_fill,
+        source.channels * (is_packed and has_runs),
+    )
     kernel = targets.kernel(slopes.slopes, reader, backward.positions, not target.is_planar)
     parts, buffers = _slope_parts(backward), (3 * PLANE_BYTES, slopes.GROUP * PLANE_BYTES)
     return backward.program(kernel, locator, source, target, backward.items * parts[0], parts, buffers)

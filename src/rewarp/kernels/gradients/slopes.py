@@ -41,6 +41,7 @@ class Reader(NamedTuple):
     source: Element
     gradient: Element | None  # None to evaluate each channel's samples
     has_fill: bool
+    packed: int  # if not 0, the number of channels in each pixel of a run, which are side by side
 
 
 def slopes(
@@ -169,14 +170,23 @@ def _stage_gradient(
     reader: Reader, job: Fields, gradient: Value, count: Value, width: Value, rows: Value, pitch: Value, planes: Value
 ) -> None:
     assert reader.gradient
-    step = job.gradient.x
+    step, lanes, packed, working = job.gradient.x, lane_count(), reader.packed, reader.working
+    whole = select(step == packed * reader.gradient.size, width & -lanes, 0) if packed else 0
+    for row in loop(rows) if packed else ():
+        for column in loop(0, whole, lanes):
+            place = gradient + row * job.gradient.y + column * step
+            for start in range(0, packed * lanes * reader.gradient.size, 64):
+                lang.prefetch(place + rows * job.gradient.y + start)
+            values = stages.read(place, reader.gradient, working, packed * lanes)
+            for own in range(packed):
+                lang.store(Array(planes + own * PLANE_BYTES, working).at(row * pitch + column), values[own::packed])
     for channel in loop(count):
-        plane = Array(planes + channel * PLANE_BYTES, reader.working)
+        plane = Array(planes + channel * PLANE_BYTES, working)
         for row in loop(rows):
             line = gradient + channel * job.gradient.channel + row * job.gradient.y
-            for column in loop(0, width, lane_count()):
+            for column in loop(whole, width, lanes):
                 lang.prefetch(line + column * step + rows * job.gradient.y)
-                values = stages.read_pixels(line + column * step, step, width - column, reader.gradient, reader.working)
+                values = stages.read_pixels(line + column * step, step, width - column, reader.gradient, working)
                 lang.store(plane.at(row * pitch + column), values)
 
 
@@ -239,7 +249,26 @@ def _across_pixels(reader: Reader, staging: Staging, index: Value, group: _Group
         for start in range(0, segment, share)
     ]
 
+    def load(address: Value, places: list[Value], order: list[int]) -> Value:
+        loaded = lang.concatenate([lang.load(address + places[lane], unit) for lane in order])
+        return formats.widen(loaded.bitcast(stored), reader.source, working)
+
+    def read_packed(offsets: Value) -> list[Value]:
+        """The run's elements are read as if they were those of several planes, and then told apart."""
+        places, sums = [offsets[lane].to(int64) for lane in range(lanes)], [lang.lift(0, working)] * run
+        for place in places[:: max(lanes // 4, 4)]:
+            lang.prefetch(group.address + group.ahead + place)
+        for first in range(0, run * reader.packed, run):
+            parts = [load(group.address + first * stored.size, places, order) for order in orders]
+            for number, values in enumerate(lang.transpose(parts, segment), first):
+                tap, channel = divmod(number, reader.packed)
+                gradient = vector_at(Array(planes + channel * PLANE_BYTES, working), index)
+                sums[tap] = lang.fma(values - fill[channel] if reader.has_fill else values, gradient, sums[tap])
+        return sums
+
     def read(offsets: Value) -> list[Value]:
+        if reader.packed:
+            return read_packed(offsets)
         places = [offsets[lane].to(int64) for lane in range(lanes)]
         sums, plane = [Variable(0, working.vector(lanes)) for _ in orders], Variable(group.address)
         for channel in loop(group.planes):
@@ -249,8 +278,7 @@ def _across_pixels(reader: Reader, staging: Staging, index: Value, group: _Group
             if reader.gradient:
                 gradient = vector_at(Array(planes + channel * PLANE_BYTES, working), index)
             for total, order in zip(sums, orders, strict=True):
-                loaded = lang.concatenate([lang.load(plane.value + places[lane], unit) for lane in order])
-                values = formats.widen(loaded.bitcast(stored), reader.source, working)
+                values = load(plane.value, places, order)
                 factors = lang.shuffle(gradient, [lane for lane in order for _ in range(run)])
                 total.value = lang.fma(values - fill[channel] if reader.has_fill else values, factors, total.value)
             plane.value += group.step
