@@ -130,7 +130,7 @@ def _against_peer() -> None:
             for place in (0, 1) * 3:
                 start = time.perf_counter()
                 if place:
-                    lazy = affine_transform(x, linear, offset, None, x.chunksize, order=order, prefilter=order > 1)
+                    lazy = affine_transform(x, linear, offset, None, order, x.chunksize, prefilter=order > 1)
                 else:
                     lazy = rw.warp(x, matrix, inverse=True, method=method)
                 results[place] = lazy.compute()

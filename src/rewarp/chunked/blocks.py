@@ -52,7 +52,7 @@ def _edges(blocks: list[Any]) -> Edges:
 def _whole(planner: Planner, options: tuple[Any, ...], geometries: tuple[Any, ...], _: int) -> Recipe | None:
     """The call's recipe, if that can be cut into bands."""
     recipe, device = devices.planned(None, planner, options, *geometries)
-    problem, (source, *_, out), result = recipe.problem, geometries, recipe.result
+    problem, result, source, out = recipe.problem, recipe.result, geometries[0], geometries[-1]
     is_alike = result.shape[2:] == source.shape[2:] and result.element == source.element
     if device or not (recipe.layout and recipe.work and is_alike) or (out and out.kind != "numpy"):
         return None

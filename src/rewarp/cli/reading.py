@@ -91,7 +91,7 @@ def _reduce(image: Any, least_size: Callable[[Shape], Shape]) -> tuple[Shape, tu
 def _is_negative(image: Any) -> bool:
     """Whether 0 is white, as in many radiographs. Pillow sees to that only up to 8 bits."""
     is_deep_grey = image.format == "TIFF" and image.mode.startswith("I;16")
-    return is_deep_grey and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return bool(is_deep_grey and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0)
 
 
 def _inverted(image: Any) -> Any:

@@ -26,8 +26,17 @@ _FORMS = {
     (("int16", 2), ("uint16", 1)): CV_16SC2,
     (("int16", 2), ("int16", 1)): CV_16SC2,
 }
-_WORDS = {CV_32FC1: (float32, float32), CV_32FC2: (lang.uint64,), CV_16SC2: (int32, uint16)}  # a pixel of each array
-_ARRAYS = {CV_32FC1: [((), "f4")] * 2, CV_32FC2: [((2,), "f4")], CV_16SC2: [((2,), "i2"), ((), "u2")]}
+# The type of a pixel of each array, and then its last axes and its elements.
+_WORDS: dict[int, tuple[lang.Type, ...]] = {
+    CV_32FC1: (float32, float32),
+    CV_32FC2: (lang.uint64,),
+    CV_16SC2: (int32, uint16),
+}
+_ARRAYS: dict[int, list[Any]] = {
+    CV_32FC1: [((), "f4")] * 2,
+    CV_32FC2: [((2,), "f4")],
+    CV_16SC2: [((2,), "i2"), ((), "u2")],
+}
 
 
 def packed(is_relative: bool) -> PackedMaps:

@@ -213,7 +213,7 @@ def _by_mesh(image: Image, mode: str, size: Any, mesh: Any, resample: int, fillc
 
 def _plan_mesh(options: tuple[Any, ...], x: Geometry, rows: Geometry, _: None) -> Recipe:
     size, resample, stored, overlays, fill = options
-    _, source, result, target = grids(x, size_of(size), None)
+    source, result, target = grids(x, size_of(size), None)[1:]
     row_stride, pixel_stride = target.strides
 
     @functools.cache
