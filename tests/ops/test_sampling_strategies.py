@@ -1,5 +1,7 @@
 """Each special way through the sampler gives what the plain one does, on every target."""
 
+import ctypes
+import itertools
 import sys
 
 import numpy as np
@@ -15,7 +17,7 @@ from rewarp.model.sampling import Sampling
 from rewarp.ops.layout import parse_layout
 from tests import reference
 from tests.support.accuracy import assert_accurate
-from tests.support.draw import noise, scattered_positions
+from tests.support.draw import noise, scattered_positions, shape_of
 from tests.support.memory import guarded
 
 
@@ -99,6 +101,52 @@ def test_squares_agree_with_rows(rng, dtype, method, border):
                     out = guarded(np.zeros((2, 43, 128), dtype), end)
                     rw.warp(guarded(x, end)[rows], matrix, (43, 128), out=out, **options)
                     assert_array_equal(out, rw.warp(spaced[rows], matrix, (43, 128), **options))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "layout"),
+    [("uint8", 1, "HWC"), ("uint8", 4, "HWC"), ("int16", 2, "CHW"), ("float64", 1, "HWC")],
+)
+def test_shifts_flips_and_quarter_turns(rng, target, dtype, channels, layout):
+    signs = itertools.product((1, -1), repeat=2)
+    turns = [np.diag(pair)[::order] for pair in signs for order in (1, -1)] + [[[1, 1], [0, 1]], [[1, 0], [0, 0]]]
+    cases = [((128, 128), (128, 128), 0.25, 1e-16), ((90, 150), (67, 83), 0.5, 0), ((131, 140), (35, 100), 0.47, 1e-3)]
+    for turn, (source, size, shift, error) in itertools.product(turns, cases):
+        matrix = np.column_stack(
+            [turn, (np.array(source[::-1]) - 1 - np.dot(turn, np.array(size[::-1]) - 1)) / 2 + shift]
+        )
+        matrix[:, :2] += error * rng.normal(size=(2, 2))
+        x, options = noise(rng, shape_of(layout, source, channels), dtype), {"method": "nearest", "layout": layout}
+        expected = reference.warp(x, matrix, size, inverse=True, **options)
+        for end in ("first", "last"):
+            out = guarded(np.zeros(expected.shape, dtype), end)
+            assert_array_equal(rw.warp(guarded(x, end), matrix, size, inverse=True, out=out, **options), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "layout", "channels", "options"),
+    [
+        ("uint8", "HWC", 1, {"fill": 9}),
+        ("uint32", "NHWC", 2, {"method": "cubic", "border": ("wrap", "constant"), "fill": (5, 6)}),
+        ("float32", "CHW", 9, {"method": "cubic"}),
+        ("float32", "HWC", 3, {"border": "reflect"}),
+    ],
+    ids=str,
+)
+def test_what_scratch_memory_held_changes_nothing(rng, monkeypatch, dtype, layout, channels, options):
+    jobs, make = [], sampler.job
+    monkeypatch.setattr(sampler, "job", lambda problem: jobs.append(make(problem)) or jobs[-1])
+    x = noise(rng, shape_of(layout, (37, 61), channels), dtype)
+    positions = reference.warp_positions([[1.1, 0.3, -25], [-0.3, 0.9, 9]], (43, 107), True)
+    expected = rw.remap(x, positions, layout=layout, **options)
+    run = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)(jobs[0].kernel)
+    for junk in (0, 0x7F, 0xFF, noise(rng, jobs[0].scratch + 64)):
+        out, scratch = np.zeros_like(expected), np.empty(jobs[0].scratch + 64, np.uint8)
+        operands = np.array([array.ctypes.data for array in (out, x, positions)])
+        for task in range(jobs[0].tasks):
+            scratch[:] = junk
+            run(jobs[0].record, operands.ctypes.data, task, scratch.ctypes.data + 63 & -64)
+        assert out.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("size", [(128, 1), (77, 1), (64, 3), (11, 5)])

@@ -20,7 +20,7 @@ _KNOWN = (Nearest, Linear, Area, Label, Cubic, Mitchell, Spline, BSpline, Lanczo
 
 
 def is_known(filter: Filter) -> bool:
-    """Whether it has a formula here. Only these filters are sure to be symmetric, with weights that suit fixed point."""
+    """Whether it has a formula here. Only these are sure to be symmetric, with weights that suit fixed point."""
     return type(filter) in _KNOWN
 
 

@@ -92,7 +92,7 @@ def rotate(
         return on_image(rotate, locals())
     common = (method, border, fill, antialias, alpha, layout, dtype, quant, out_quant, device)
     if KINDS[type(x)] is TORCH and any(
-        map(is_traced, (degrees, *(center if type(center) in (tuple, list) else [center])))
+        map(is_traced, (degrees, *(center if isinstance(center, (tuple, list)) else [center])))
     ):
         matrix, size = engine.autograd().rotation(x, layout, degrees, center, arguments.flag("expand", expand))
         return engine.run(_plan_warp, (common, size), out, x, matrix)

@@ -117,7 +117,7 @@ def _probed(job: targets.Job, level: Level) -> Probed:
 
 
 def _address(contents: bytes) -> int:
-    return arrays.address(np.frombuffer(contents, np.uint8))
+    return int(arrays.address(np.frombuffer(contents, np.uint8)))
 
 
 def _sampler(job: targets.Job) -> Sampler:

@@ -13,6 +13,7 @@ from rewarp.kernels.sampling.staging import (
     BORDER,
     CELL_BITS,
     INSIDE,
+    SHIFTED,
     TILE,
     TILE_ROWS,
     Record,
@@ -43,6 +44,7 @@ class Locator(NamedTuple):
     offset: Type
     fraction: Type
     stages_cells: bool = False  # in place of offsets
+    finds_shifts: bool = False
 
 
 class SourceAxis:
@@ -219,7 +221,11 @@ def _locate_uniform(stager: _Stager, matrix: Matrix, entries: list[list[Value]],
             lang.store(own.at(row), start)
     slopes, unmarked = [[line[0].repeat(lanes)] for line in entries], replace(matrix, marks_horizon=False)
     highest = [Variable(lang.constant(axis.last.type, axis.last.type.limits[0])) for axis in stager.axes]
-    for column in loop(0, select(is_inside, tile.pitch, 0), lanes):
+    is_shifted = Variable(0, lang.boolean)
+    if stager.locator.finds_shifts:
+        with when(is_inside):
+            is_shifted.value = _stage_shift(stager, entries, extremes, [corners[0] - x, corners[1] - y])
+    for column in loop(0, select(is_inside & ~is_shifted.value, tile.pitch, 0), lanes):
         across = left + column.to(float64)
         for row in loop(tile.rows):
             places = unmarked.along(slopes, [own[row] for own in starts], across, biases)
@@ -228,7 +234,21 @@ def _locate_uniform(stager: _Stager, matrix: Matrix, entries: list[list[Value]],
             for axis, first, found in zip(stager.axes, firsts, highest, strict=True) if matrix.perspective else ():
                 found.value = lang.maximum(found.value, first + axis.quick[0])
     holds = every([found.value < axis.quick[1] for axis, found in zip(stager.axes, highest, strict=True)])
-    return select(is_inside & lang.all_lanes(holds), INSIDE, select(is_blank, BLANK, 0))
+    kind = select(is_shifted.value, SHIFTED, INSIDE)
+    return select(is_inside & lang.all_lanes(holds), kind, select(is_blank, BLANK, 0))
+
+
+def _stage_shift(stager: _Stager, entries: list[list[Value]], extremes: list[Value], spans: list[Value]) -> Value:
+    """Whether whole steps from a tile's first pixel reach the same cells as the matrix, with room for its roundings."""
+    steps = [[lang.rint(lang.clamp(entry, -1, 1)) for entry in row[:2]] for row in entries]
+    firsts = [place - x * spans[0] - y * spans[1] for place, (x, y) in zip(extremes, steps, strict=True)]
+    low, high = (stager.split([first + room for first in firsts])[0] for room in (-(2.0**-20), 2.0**-20))
+    across, down = (stager.offset_of([row[side].to(int32) for row in steps])[0] for side in range(2))
+    for number, offset in enumerate((stager.offset_of(low)[0], across, down)):
+        stager.staging.offsets(int32)[number] = offset
+    agree = every([(below == below[0]) & (above == below[0]) for below, above in zip(low, high, strict=True)])
+    pixel = stager.axes[0].stride[0]
+    return every([lang.all_lanes(agree), (abs(across) == pixel) | (abs(down) == pixel)])
 
 
 class _Stager(NamedTuple):

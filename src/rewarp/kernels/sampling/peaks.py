@@ -67,7 +67,7 @@ def _pool(source: Element, result: Element, record: Value, operands: Value, numb
 
 
 def _taps(lattice: Lattice, bin: Value, sample: Value, length: Value, stride: Value) -> list[tuple[Value, Value]]:
-    """The offset and the weight of a sample's two taps along one axis. Over a pixel outside, neither weighs anything."""
+    """The offset and weight of a sample's two taps on one axis. Over a pixel outside, neither weighs anything."""
     position, last = lattice.first_position(sample) + bin.to(float64) * lattice.bin, (length - 1).to(float64)
     is_near, position = (position >= -1) & (position <= last + 1), lang.clamp(position, 0, last)
     cell = lang.floor(position)

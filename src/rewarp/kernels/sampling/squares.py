@@ -158,15 +158,16 @@ class Strip(NamedTuple):
         return corners, offsets
 
     def _blend_square(self, combine: Combine, first: Value, steps: list[Value], start: Value) -> Value:
-        run, parts = self.run, []
-        pairs = [lang.narrow(*(step.bitcast(int16) for step in steps[half : half + 2]), uint8) for half in (0, 2)]
+        run = self.run
+        pairs = [lang.narrow(steps[half].bitcast(int16), steps[half + 1].bitcast(int16), uint8) for half in (0, 2)]
         factors = lang.constant(int8, *(1, _EXCERPT) * (_VECTOR // 2))
-        places = lang.narrow(*(lang.dot_bytes(pair, factors) for pair in pairs), uint8)
+        places = lang.narrow(lang.dot_bytes(pairs[0], factors), lang.dot_bytes(pairs[1], factors), uint8)
         # Narrowing has put four pixels of each of the `steps` in each segment.
         lanes = [pixel % _LANES // 4 * lang.SEGMENT + pixel // _LANES * 4 + pixel % 4 for pixel in range(SIDE**2)]
         pieces = [lang.load(start + run.source.y * row, uint8.vector(_EXCERPT)) for row in range(_EXCERPT)]
         excerpt = lang.split(lang.concatenate(pieces), 2)
         lines = [lang.lift(line * _EXCERPT) for line in range(self.blender.taps)]
+        parts: list[Value] = []
         for pixel in range(0, SIDE**2, self.pixels):
             index = first + pixel // SIDE * TILE_WIDTH
             parts += combine(_Part(self.blender, run, index, lang.lift(0), places, lanes[pixel:], excerpt), lines)

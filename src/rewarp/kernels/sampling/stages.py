@@ -7,7 +7,19 @@ from typing import NamedTuple
 
 from rewarp import lang, targets
 from rewarp.arrays import Element
-from rewarp.kernels.sampling import blend, blend_bytes, locate, mend, squares, taps, transfer, transpose, weigh, window
+from rewarp.kernels.sampling import (
+    blend,
+    blend_bytes,
+    locate,
+    mend,
+    shifts,
+    squares,
+    taps,
+    transfer,
+    transpose,
+    weigh,
+    window,
+)
 from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import PATCH_PIXELS, TILE_WIDTH, Stages
 from rewarp.kernels.sampling.taps import Arrangement, Blender, power_of_two
@@ -121,6 +133,8 @@ class Variants:
         (rule, working), locator = blender.arithmetic, locator_for(problem, blender)
         has_room = problem.result.size[-2] >= squares.SIDE and problem.result.size[-1] >= TILE_WIDTH
         self.in_squares = may_be_smooth and has_room and squares.suits(blender, problem.source.size)
+        shifted = shifts.pixel_size(blender) if problem.positions == AFFINE and locator.is_biased else 0
+        locator = locator._replace(stages_cells=self.in_squares, finds_shifts=shifted > 0)
         self.is_planar = blender.arrangement.kind == "planes"
         self.patch = blender.source if problem.holds_fill or rule != "float" else _element(working)
         self.weights = problem.rank * (1 if rule == "fixed" else blender.taps) * (blender.taps > 1)  # planes of them
@@ -153,11 +167,12 @@ class Variants:
             deliver = targets.compiled(transfer.transfer, transfer.PARAMETERS, size)
         self.stages = Stages(
             targets.compiled(transpose.pack, transpose.PACK_PARAMETERS, blender.source.size) if packs else 0,
-            targets.compiled(locate.locate, locate.PARAMETERS, locator._replace(stages_cells=self.in_squares)),
+            targets.compiled(locate.locate, locate.PARAMETERS, locator),
             (_weigher(locator, blender, 0), _weigher(locator, blender, 1), _weigher(locator, blender, 2)),
             targets.compiled(body, taps.PARAMETERS, blender._replace(in_squares=self.in_squares)),
             targets.compiled(body, taps.PARAMETERS, blender),
             targets.compiled(body, taps.PARAMETERS, patch_blender),
+            targets.compiled(shifts.move, taps.PARAMETERS, shifted, self.is_planar) if shifted else 0,
             targets.compiled(mend.mend, mend.PARAMETERS, mender) if has_border else 0,
             targets.compiled(transfer.transfer, transfer.PARAMETERS, blender.result.size),
             deliver,

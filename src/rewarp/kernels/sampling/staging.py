@@ -17,6 +17,7 @@ PATCH_PIXELS = 64
 CELL_BITS = 16  # a cell is the x and then the y of a first tap, in one int32
 
 INSIDE, BLANK, BORDER = 1, 2, 4  # the kinds of pixel
+SHIFTED = 8  # in place of those, for a tile that is a rectangle of the source
 
 _MASK_BYTES = 8 * TILE_ROWS
 _PLANE_BYTES = 8 * (TILE_PIXELS + PATCH_PIXELS) + 64
@@ -56,6 +57,7 @@ class Stages(NamedTuple):
     blend: Address
     blend_rest: Address  # what a `blend` in squares leaves
     blend_patches: Address
+    shift: Address  # 0 if no tile can be shifted
     mend: Address  # 0 if no pixel can be on the border
     fill: Address
     transfer: Address  # from a buffer to the result

@@ -11,6 +11,7 @@ from rewarp.kernels.sampling.staging import (
     BLANK,
     BORDER,
     INSIDE,
+    SHIFTED,
     TILE_WIDTH,
     Record,
     Staging,
@@ -98,6 +99,8 @@ class _Task(NamedTuple):
         run = Run(self.record, Staging.at(self.scratch), tile.rows, tile.pitch, self.channels, source, target)
         with when(kinds & INSIDE != 0):
             run.start(job.stages.blend)
+        with when(kinds == SHIFTED):
+            run.start(job.stages.shift)
         with when(kinds & BORDER != 0):
             fill = select(job.is_transparent != 0, result.address, job.fills.tap + self.channel * job.fills.tap_step)
             run.start(job.stages.mend, fill, job.patch_pixels)

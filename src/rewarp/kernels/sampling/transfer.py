@@ -33,8 +33,7 @@ def transfer(size: int, masks: Value, rows: Value, channels: Value, *views: Valu
         is_strewn = (mask & mask >> 1 & mask >> 2 & mask >> 3 == 0) & (channels <= 4)
         for column in each_bit(select(is_strewn, mask, 0)):
             start, end = (view.address + row * view.y + column * view.x for view in (source, target))
-            for channel in range(4):
-                own = lang.minimum(channels - 1, channel)
+            for own in (lang.minimum(channels - 1, number) for number in range(4)):
                 lang.store(end + own * target.channel, lang.load(start + own * source.channel, uint8.vector(size)))
         for column, count in each_run(select(is_strewn, 0, mask)):
             start, end = (view.address + row * view.y + column * view.x for view in (source, target))

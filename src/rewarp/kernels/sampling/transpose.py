@@ -11,7 +11,7 @@ from rewarp.lang import SEGMENT, Array, Type, Value, int64, loop, uint64, when
 PACK_PARAMETERS = (int64, int64, int64, *VIEW, *VIEW)
 
 
-def _transpose(size: int, to_planes: bool, pixels: Value, channels: Value, source: View, target: View) -> None:
+def transpose(size: int, to_planes: bool, pixels: Value, channels: Value, source: View, target: View) -> None:
     """Move a run of pixels. The inner loop follows a few planes, since many would compete for the same cache sets."""
     type = Type("uint", 8 * size).filling(SEGMENT)
     side = type.lanes
@@ -60,7 +60,7 @@ def pack(size: int, width: Value, rows: Value, channels: Value, *views: Value) -
     """Copy whole planes into a channels-last image."""
     for row in loop(rows):
         source, target = _moved(View(*views[:5]), 0, row, size, True), _moved(View(*views[5:]), 0, row, size, False)
-        _transpose(size, False, width, channels, source, target)
+        transpose(size, False, width, channels, source, target)
 
 
 def transfer(size: int, to_planes: bool, masks: Value, rows: Value, channels: Value, *views: Value) -> None:
@@ -68,4 +68,4 @@ def transfer(size: int, to_planes: bool, masks: Value, rows: Value, channels: Va
     for row in loop(rows):
         for column, count in each_run(Array(masks, uint64)[row]):
             source = _moved(View(*views[:5]), column, row, size, not to_planes)
-            _transpose(size, to_planes, count, channels, source, _moved(View(*views[5:]), column, row, size, to_planes))
+            transpose(size, to_planes, count, channels, source, _moved(View(*views[5:]), column, row, size, to_planes))
