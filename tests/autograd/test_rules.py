@@ -255,3 +255,18 @@ def test_a_resize_keeps_no_input_and_a_warp_notices_a_change():
 def test_errors(error, message, call):
     with pytest.raises(error, match=message):
         call(leaf(1, 2, 3, 4))
+
+
+def test_antialiased_gradients_where_only_some_pixels_shrink():
+    """The result is linear in the image, and moving every position alike leaves the footprints as they are."""
+    across = torch.linspace(0, 1, 150, dtype=torch.float64)
+    coords = torch.stack([(10 * across + 300 * across**3).expand(3, 150), across + 2.3 * torch.arange(3)[:, None]], -1)
+
+    def function(x, shift):
+        return rw.remap(x, coords + shift, antialias=True, border="edge")
+
+    inputs = leaf(2, 2, 9, 320), leaf(2)
+    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+    volume = partial(rw.warp, matrix=np.eye(3, 4) * 0.3 + 0.01, size=(3, 2, 4), antialias=True)
+    assert torch.autograd.gradcheck(volume, [leaf(9, 8, 11)], fast_mode=True)

@@ -50,6 +50,13 @@ def test_exports_and_loads(rng, name, strict):
     assert_same(function, torch.export.load(file).module(), draw(rng, name)[1])
 
 
+@pytest.mark.parametrize("name", ["warp-shared-perspective", "affine-grid"])
+def test_an_exported_program_takes_other_strides(rng, name):
+    function, inputs = draw(rng, name)
+    program = torch.export.export(Module(function), inputs).run_decompositions({}).module()
+    assert_same(function, program, [one.mT.contiguous().mT for one in inputs])
+
+
 @pytest.mark.parametrize("name", ["resize-last", "resize-alpha", "grid", "warp", "affine-grid", "roi", "interpolate"])
 def test_opcheck(rng, name):
     function, inputs = draw(rng, name)

@@ -31,6 +31,13 @@ class Call(Operation):
         self.planner, self.options, self.has_out, self.inputs, self.device = planner, options, has_out, inputs, device
         self.result, self.problem = recipe.result, recipe.problem
 
+    @property
+    def table(self) -> int | None:
+        """Which input, if any, kernels read as dense float64: the matrices or the boxes."""
+        if isinstance(self.problem, Sampling):
+            return None if isinstance(self.problem.positions, Maps) else 1
+        return 0 if isinstance(self, _Grid) else None
+
     def check(self, *inputs: Tensor) -> None:
         """Raise for values that the public function could not look at. On a GPU, looking would mean waiting."""
 
@@ -80,7 +87,7 @@ class _Resampled(Call):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         problem = self.problem
-        self._rule = (Resize if isinstance(problem, Separable) else Sample)(problem, self.device)
+        self._rule = Resize(problem, self.device) if isinstance(problem, Separable) else Sample(problem, self.device)
         self._positions = None if isinstance(problem, Separable) else problem.positions
         grids = [problem.source, *(problem.maps if isinstance(problem, Sampling) and self._has_maps else ())]
         self._arrangements = list(map(Arrangement.of, self.inputs, grids))

@@ -112,17 +112,22 @@ def _empty_result(call: Call, shape: Sequence[Any], device: Any) -> Tensor:
     return torch.empty_permuted(shape, order, dtype=dtype_of(call.result.element), device=device)
 
 
+def _readable(call: Call, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """A graph leaves out the conversions that its example did not need."""
+    return [one.double().contiguous() if place == call.table else one for place, one in enumerate(inputs)]
+
+
 def _forward(*arguments: Any) -> Tensor:
     call = _call(*arguments)
     with torch.no_grad():
-        return _as(call.run(*arguments[-1]), _empty_result(call, call.result.shape, "meta"))
+        return _as(call.run(*_readable(call, arguments[-1])), _empty_result(call, call.result.shape, "meta"))
 
 
 def _backward(*arguments: Any) -> list[Tensor]:
     *forward, gradient, needs = arguments
     call, inputs = _call(*forward), forward[-1]
     with torch.no_grad():
-        pulled = call.pull(needs, gradient, *inputs[: len(inputs) * call.keeps_inputs])
+        pulled = call.pull(needs, gradient, *_readable(call, inputs) * call.keeps_inputs)
         return [
             torch.zeros_like(tensor) if one is None else _as(one, torch.empty_like(tensor, device="meta"))
             for need, one, tensor in zip(needs, pulled, inputs, strict=True)
@@ -183,7 +188,8 @@ def _pull(context: Any, gradient: Tensor) -> tuple[Any, ...]:
         for shape, strides, dtype in context.patterns
     ]
     pulled = iter(resample_backward(*context.call, list(inputs), gradient, needs))
-    nothing = [[] if argument == [] else None for argument in context.call]  # an empty list counts as one of tensors
+    # An empty list counts as one of tensors.
+    nothing: list[Any] = [[] if argument == [] else None for argument in context.call]
     return *nothing, [next(pulled) if need else None for need in needs]
 
 

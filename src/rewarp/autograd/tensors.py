@@ -103,7 +103,7 @@ def ordered_sum(tensor: Tensor, axis: int, keeps: bool = False) -> Tensor:
     """Of a plain tensor. On a CPU, the order of PyTorch's own sums depends on its number of threads."""
     if not tensor.is_cpu:
         return tensor.sum(axis, keeps)
-    return torch.from_numpy(np.add.reduce(tensor.detach().numpy(), axis, keepdims=keeps))
+    return torch.from_numpy(tensor.detach().numpy().sum(axis, keepdims=keeps))
 
 
 def unpadded(tensor: Tensor, axis: int, before: int, after: int, border: str | None) -> Tensor:

@@ -72,12 +72,10 @@ def _work(
     elements = source.element, problem.result.element, target.element
     shape = Shape(backward.locator("taps", span), origin, backward.has_links, *elements)
     terms = math.prod(problem.result.size) * backward.taps**problem.rank * (backward.items if backward.has_links else 1)
-    image, strides = (
-        _Image(source_axes(problem._replace(source=tapped))),
-        map(strides_of, (source, problem.result, target)),
-    )
+    image = _Image(source_axes(problem._replace(source=tapped)))
+    strides = strides_of(source), strides_of(problem.result), strides_of(target)
     numbers = source.channels, terms, source.batch * target.batch_stride, tiling.blocks(1)[:2]
-    record = lang.pack(_Record(image, placing, tiling, *strides, *numbers))  # type: ignore[call-arg]
+    record = lang.pack(_Record(image, placing, tiling, *strides, *numbers))
     arrays = 4 + len(problem.maps) + backward.has_links + (body is scatter and option)
     launch, fill = Launch(Kernel(body, (shape, option), arrays), record, tiling.blocks(1), *block), Table(backward.fill)
 
@@ -269,7 +267,9 @@ class _Matrix:
         self._entries = [Variable(0, float64) for _ in range(rows * (rank + 1))]
 
     def add(self, gradients: Sequence[Value], index: Sequence[Value]) -> None:
-        for entry, (gradient, factor) in zip(self._entries, itertools.product(gradients, [*index, 1.0]), strict=True):
+        for entry, (gradient, factor) in zip(
+            self._entries, itertools.product(gradients, [*index, lang.lift(1, float64)]), strict=True
+        ):
             entry.value = lang.fma(gradient, factor, entry.value)
 
     def write(self, shared: Value, matrices: Value, parts: Fields) -> None:

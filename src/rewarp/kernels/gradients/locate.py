@@ -30,7 +30,8 @@ PARAMETERS = (pointer, pointer, pointer, int64, int64, *TILE)
 class _Axis(TapAxis):
     def __init__(self, locator: Locator, job: Fields, number: int, band: tuple[Value, Value] | None) -> None:
         super().__init__(locator, job, number, lane_count())
-        self.low, self.count = (self.spread(band[0]), self.spread(band[1])) if band else (None, self.length)
+        self.low: Value | None = self.spread(band[0]) if band else None
+        self.count = self.spread(band[1]) if band else self.length
 
     def stage(self, staging: Staging, index: Value, position: Value, blank: Value) -> Value:
         """Returns the lanes that have a tap to work on."""

@@ -37,7 +37,7 @@ class Moments:
                     total.value += half
             x.value += lanes
         for entries, total in zip(self._entries, sums, strict=True):
-            for entry, index in zip(entries[1:], [*line, 1.0], strict=True):
+            for entry, index in zip(entries[1:], [*line, lang.lift(1, float64)], strict=True):
                 entry.value = lang.fma(total.value, index, entry.value)
 
     def write(self, matrices: Value, number: Value) -> None:

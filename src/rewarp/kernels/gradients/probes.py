@@ -18,15 +18,14 @@ from rewarp.model.footprints import Quality
 
 RUN = np.dtype(
     [
-        ("image", "i8"),
-        ("pixel", "i8"),  # the first of `TILE_WIDTH`, counted through the image
+        ("piece", "i8"),  # of `TILE_WIDTH` pixels, counted through the rows of the batch
         ("level", "i8"),
-        ("members", "u8"),  # a bit for each pixel that takes this probe
+        ("members", "i8"),  # a bit for each pixel that takes this probe
         ("weight", "f4"),  # before normalising
         ("offsets", "f4", 3),  # along each side of the footprint
     ]
 )
-"""One probe of some neighbouring pixels of a row."""
+"""One probe of those pixels of a piece that share a level."""
 
 
 class _Extent(NamedTuple):
@@ -37,8 +36,8 @@ class _Extent(NamedTuple):
 def job(launches: Launches, images: int, rank: int, quality: Quality) -> targets.Job:
     """The operands are a count, runs, sides and the positions.
 
-    The count is how many runs there is room for, and becomes how many there are. Each pixel has a float32 vector for
-    each side, which is written if it takes probes.
+    The count is how many runs there is room for, and becomes how many there are. The sides are float32, by piece,
+    side, axis and pixel, and are written for the pixels that take probes.
     """
     forward = launches.job([])
     kernel = targets.kernel(_list_probes, rank, forward.operands - 3, quality)
@@ -51,19 +50,18 @@ def _list_probes(
 ) -> None:
     job, addresses, staged = Fields(record, Record), Array(operands, pointer), Footprints(scratch)
     images, sampler = Fields(record + lang.size_of(Record), _Extent).images, Fields(job.plain.record, plain.Record)
-    (width, height, depth), room, count = (
-        (job.size[axis] for axis in range(3)),
-        lang.load(addresses[0], int64),
-        Variable(0),
-    )
+    width, height, depth = (job.size[axis] for axis in range(3))
+    room, count = lang.load(addresses[0], int64), Variable(0)
     maps, sides = Array(lang.allocate(24), pointer), Array(addresses[2], float32)
 
     def list_row(image: Value, tile: Tile, row: Value) -> None:
-        pixel = (tile.z * height + tile.y + row) * width + tile.x
+        piece = ((image * depth + tile.z) * height + tile.y + row) * (
+            (width - 1) // TILE_WIDTH + 1
+        ) + tile.x // TILE_WIDTH
         for column in each_bit(staged.marked[row] & plain.low_bits(tile.width)):
-            first = (image * depth * height * width + pixel + column) * rank * rank
+            first = piece * (rank * rank * TILE_WIDTH) + column
             for side, axis in np.ndindex(rank, rank):
-                sides[first + (side * rank + axis)] = staged.sides(side, axis)[row * TILE_WIDTH + column]
+                sides[first + (side * rank + axis) * TILE_WIDTH] = staged.sides(side, axis)[row * TILE_WIDTH + column]
         for level in each_bit(staged.level_sets[row].to(uint64)):
             span = average.span_of(rank, quality, staged, row * TILE_WIDTH, tile.pitch, level.to(lang.int32))
             lengths = [footprints.tapered_count(one, quality) for one in span.counts]
@@ -73,8 +71,8 @@ def _list_probes(
                 average.count_on(digits, lengths)
                 with when(count.value < room):
                     run = addresses[1] + count.value * RUN.itemsize
-                    lang.store(run, lang.concatenate([image, pixel, level, span.members.bitcast(int64)]))
-                    lang.store(run + 32, lang.concatenate([weight, *offsets]))
+                    lang.store(run, lang.concatenate([piece, level, span.members.bitcast(int64)]))
+                    lang.store(run + 24, lang.concatenate([weight, *offsets]))
                 count.value += 1
 
     for layer in loop(images * depth):

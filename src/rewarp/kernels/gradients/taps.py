@@ -60,7 +60,8 @@ class TapAxis:
     def is_blank(self, position: Value) -> Value:
         if not self.locator.has_reach:
             return position != position  # type: ignore[no-any-return]
-        low, high = ((limit + self.locator.bias).to(position.type) for limit in (self.fields.low, self.fields.high))
+        limits: list[Value] = [self.fields.low, self.fields.high]
+        low, high = ((limit + self.locator.bias).to(position.type) for limit in limits)
         return ~((position >= low) & (position <= high))
 
     def split(self, position: Value) -> tuple[Value, Value]:

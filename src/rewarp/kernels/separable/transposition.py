@@ -68,7 +68,7 @@ def _weigh(
     filter: Filter, placement: Placement, border: str | None, record: Value, operands: Value, _: Value, scratch: Value
 ) -> None:
     job, table = Fields(record, _Record), Array(lang.load(operands, pointer), float64)
-    centres = placement.centres(*job.terms, lang.lift(0))
+    centres = placement.centres(job.terms[0], job.terms[1], job.terms[2], lang.lift(0))
     for output in lang.loop(0, job.outputs, _LANES):
         centre = centres(output.to(float64) + lang.lane_numbers(_LANES, float64))
         window = Window(filter, border, centre, job.stretch, job.length.to(float64), job.taps)
