@@ -105,6 +105,7 @@ def opencv_resize(x, size, method, ipp=True, **options):
 
 @pytest.mark.parametrize("method", OPENCV)
 @pytest.mark.parametrize("channels", [(), (2,), (3,)], ids=str)
+@pytest.mark.x86_peer
 def test_opencv_bytes(rng, method, channels):
     tolerance = 0 if method in ("nearest", "linear") else 1
     for source, size in [((40, 66), (20, 33)), ((45, 60), (15, 15)), *size_pairs(rng, 25)]:
@@ -114,6 +115,7 @@ def test_opencv_bytes(rng, method, channels):
 
 
 @pytest.mark.parametrize("method", OPENCV)
+@pytest.mark.x86_peer
 def test_opencv_floats(rng, method):
     ideal = {"linear": "linear", "cubic": reference.Cubic(-0.75), "lanczos": reference.Lanczos(4)}
     for _ in range(15):
@@ -128,6 +130,7 @@ def test_opencv_floats(rng, method):
 
 @pytest.mark.parametrize("like", ["opencv", "opencv-4"])
 @pytest.mark.parametrize("scale", [0.3, 0.7, 1.5, 2.25])
+@pytest.mark.x86_peer
 def test_opencv_scale_sets_the_size_and_the_step(rng, like, scale):
     x = noise(rng, (15, 37, 3))
     assert_array_equal(rw.resize(x, scale=scale, like=like), opencv_resize(x, None, "linear", fx=scale, fy=scale))
@@ -159,6 +162,7 @@ def torch_size_pairs(rng, count):
 
 
 @pytest.mark.parametrize(("method", "antialias", "align"), TORCH_OPTIONS)
+@pytest.mark.x86_peer
 def test_torch_bytes_bit_for_bit(rng, method, antialias, align):
     for source, size in torch_size_pairs(rng, 25):
         x = noise(rng, (1, 3, *source))
