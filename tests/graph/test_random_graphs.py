@@ -49,7 +49,7 @@ def tangle(rng):
             nodes.append(node("Sin", x, y) if role == "sine" else node("Add", f"{x} {other}", y))
         shapes[y] = shape
     read = {name for one in nodes for name in one.input}
-    outputs = [name for name in shapes if name not in read or rng.random() < 0.1]
+    outputs = [name for name in list(shapes)[1:] if name not in read or rng.random() < 0.1]
     return nodes, feed, constants, outputs, indices
 
 

@@ -1,6 +1,7 @@
 """The `torch.compile` backend. Inductor takes seconds for each graph, so most tests stop just before it."""
 
 import logging
+import random
 
 import pytest
 import torch
@@ -58,7 +59,7 @@ class Compiled:
             outcomes.append((results, [one.grad for one in copies]))
         (results, gradients), (expected, expected_gradients) = outcomes
         torch.testing.assert_close(results, expected, rtol=0, atol=tolerance)
-        assert [one.dim_order() for one in results] == [one.dim_order() for one in expected]
+        assert [one.squeeze().stride() for one in results] == [one.squeeze().stride() for one in expected]
         torch.testing.assert_close(gradients, expected_gradients, rtol=1e-3, atol=20 * tolerance)
         return self
 
@@ -204,6 +205,36 @@ def test_values_that_are_written_in_place_are_not_read_past(x):
 
     claims = Compiled(function).check(x, matrices()).claims
     assert claims == ["affine_grid", "interpolate", "grid_sample", "interpolate", "interpolate mul add"]
+
+
+STEPS = [
+    *[lambda x: functional.interpolate(x, (5, 4), mode="bilinear")] * 3,
+    lambda x: transform(x, torch.eye(2, 3).expand(len(x), 2, 3) * 0.9),
+    lambda x: x.permute(1, 0, 3, 2),
+    lambda x: x.contiguous(),
+    lambda x: x.float(),
+    lambda x: x * 1.5,
+    lambda x: 0.3 - x,
+    lambda x: x.detach(),
+    torch.no_grad(lambda x: x / 2),
+    lambda x: x if x.requires_grad else x.sin_(),
+    lambda x: x if x.requires_grad else x[:1].add_(1),
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tangles_of_views_writes_and_gradient_modes(x, seed):
+    draw = random.Random(seed)
+    program = [(draw.choice(STEPS), max(place - draw.choice([0, 0, 0, 1, 2]), 0)) for place in range(24)]
+    unread = [place for place in range(25) if place not in [source for _, source in program]]
+
+    def function(x):
+        values = [x + x]
+        for step, source in program:
+            values.append(step(values[source]))
+        return [values[place] for place in unread]
+
+    Compiled(function).check(x.requires_grad_(seed % 2 == 1), tolerance=1e-4)
 
 
 @pytest.mark.parametrize("trains", [False, True])

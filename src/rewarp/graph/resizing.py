@@ -21,7 +21,7 @@ from rewarp.ops.conventions import NEAREST, Request
 from rewarp.ops.engine import Recipe
 from rewarp.ops.layout import Layout
 
-_LONGEST_KEPT = 1 << 17  # the tables of a longer axis may be made again for each call
+_LONGEST_KEPT = 1 << 19  # the tables of a longer axis may be made again for each call
 
 
 def unchanged(length: int) -> Axis:
@@ -33,7 +33,7 @@ def cost(source: Shape, result: Shape, taps: int) -> float:
     last = max((axis for axis, pair in enumerate(zip(source, result, strict=True)) if len(set(pair)) > 1), default=0)
     shrinkage, row = math.prod(source) / math.prod(result), math.prod(result[last:])
     tables = 10 * (max(result) > _LONGEST_KEPT)
-    return 0.08 + 0.02 * taps + 0.04 * taps * min(shrinkage, 16) + 4 * taps * min(1.5 + shrinkage / 3, 3) / row + tables
+    return 0.08 + 0.02 * taps + 0.04 * taps * min(shrinkage, 16) + 3 * min(1.5 + shrinkage / 3, 3) / row + tables
 
 
 @dataclass(frozen=True, eq=False)
