@@ -7,6 +7,7 @@ import numpy as np
 
 import rewarp as rw
 from tests.fuzz.calls import assert_agree
+from tests.reference.axes import MARGIN
 from tests.support.accuracy import assert_accurate, assert_wins_vote
 from tests.support.draw import INTEGER_TYPES, TYPES, noise, shape_of
 
@@ -19,6 +20,14 @@ _LAYOUTS = ["HW", "HWC", "HWC", "HWC", "HWC", "NHWC", "CHW", "NCHW", "NHW"]
 
 def is_spline(method):
     return "spline" in str(method).lower()
+
+
+def within_margins(size, planes):
+    """Shorten the longest sides while a spline's coefficients would be too many: thin axes are padded manyfold."""
+    size = list(size)
+    while planes * math.prod(side + 2 * MARGIN for side in size) > 3_000_000 and max(size) > 6:
+        size[np.argmax(size)] //= 2
+    return tuple(size)
 
 
 def length(random, longest):
@@ -69,7 +78,7 @@ class Pixels(NamedTuple):
         layout = layout.replace("H", "DH"[-(rank - 1) :])
         if random.random() < 0.1:
             layout = "".join(random.sample(layout, len(layout)))
-        channels = random.choice(_CHANNELS) if "C" in layout else 1
+        channels = random.choice(_CHANNELS[: 9 if rank == 3 and is_spline(method) else None]) if "C" in layout else 1
         dtype = random.choice(["uint8"] * 9 + ["float32"] * 4 + TYPES)
         options = {"method": method, "layout": layout}
         if method == "label":

@@ -8,7 +8,17 @@ import numpy as np
 import rewarp as rw
 from tests import reference
 from tests.fuzz.calls import Call, assert_agree
-from tests.fuzz.pixels import METHODS, Pixels, assert_right, budget, fitted, is_spline, length, spatial_size
+from tests.fuzz.pixels import (
+    METHODS,
+    Pixels,
+    assert_right,
+    budget,
+    fitted,
+    is_spline,
+    length,
+    spatial_size,
+    within_margins,
+)
 from tests.support.accuracy import assert_accurate
 from tests.support.draw import BORDERS, noise
 
@@ -62,6 +72,7 @@ def _problems(random, rng, needs="", methods=(*METHODS, "area", "area", "area", 
         batch = random.choice([1, 2, 3]) if "N" in pixels.options["layout"] else 1
         elements = 1500 if is_spline(method) or method == "label" else 8000
         source, size = sizes(random, rank, max(elements // pixels.channels // batch, 60))
+        source = within_margins(source, batch * pixels.channels) if is_spline(method) else source
         options = pixels.options | {"border": border, "antialias": antialias}
         options |= {"align": random.choice(["centers", "centers", "corners", "origin"])}
         options |= {"fill": pixels.fill(rng)} if "constant" in str(border) else {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from tests import reference
 from tests.fuzz.calls import Call
-from tests.fuzz.pixels import METHODS, Pixels, assert_right, budget, is_spline, length, spatial_size
+from tests.fuzz.pixels import METHODS, Pixels, assert_right, budget, is_spline, length, spatial_size, within_margins
 from tests.support.accuracy import assert_accurate
 from tests.support.draw import BORDERS, matrix_to_source, scattered_positions, shape_of
 
@@ -27,8 +27,7 @@ def _problems(random, rng, rank, needs="", may_antialias=True):
         batch = random.choice([1, 2, 3]) if "N" in common["layout"] else 1
         scale = budget(random, 1) / batch / pixels.channels
         source = spatial_size(random, rank, max((2000 if is_spline(method) else 30_000) * scale, 30))
-        if is_spline(method):  # the reference pads every axis widely
-            source = tuple(min(side, 300 if rank == 2 else 12) for side in source)
+        source = within_margins(source, batch * pixels.channels) if is_spline(method) else source
         size = spatial_size(random, rank, max(10_000 * scale / taps**rank, 70 if taps**rank < 100 else 20))
         out = None
         if common["border"] == "transparent":

@@ -61,6 +61,7 @@ def _blocks(problem: Sampling) -> _Blocks:
     packs = (
         problem.rank == 2
         and is_planar
+        and problem.full_size[0] > 1  # a single row is thickened instead, which rounds otherwise
         and not problem.alpha
         and source.strides[-1] == size
         and size in TRANSPOSED_SIZES
