@@ -14,6 +14,8 @@ from rewarp.model.arithmetic import Pass
 
 PIXEL_ROWS = 4
 _RUN = 2048  # bytes of each row in the ring that a few outputs share while they are in the first-level cache
+# Float arrays this large come from main memory, for which the processor's own prefetches start too late.
+_LARGE, _AHEAD, _ROWS_AHEAD = 12 << 20, 4096, 4
 
 
 def filter_height(step: Pass, units: int, columns: int, reads_source: bool, call: Call) -> None:
@@ -22,6 +24,10 @@ def filter_height(step: Pass, units: int, columns: int, reads_source: bool, call
     summer, ring, mask = Summer(step, windows), Array(call.tile.ring, pointer), job.tiling.ring_mask
     first, end = call.tile.firsts[columns] * job.channels, call.tile.ends[columns] * job.channels
     run = end - first if reads_source else lang.lift(_RUN // step.source.size)
+    is_float, further = step.weights.type.is_float, lang.lift(0)
+    if is_float:
+        is_large, size = _is_large(job), step.target.size
+        further = lang.select(is_large, 2 * _AHEAD // lang.maximum(abs(job.source.row), 64) * job.source.row, 0)
     for left in lang.loop(first, end, run):
         right = lang.minimum(left + run, end)
         start = lang.clamp(right - units * unit_length(step), first, left)
@@ -30,8 +36,21 @@ def filter_height(step: Pass, units: int, columns: int, reads_source: bool, call
             taps = Array(ring.at(windows.start(output) + windows.skip(output) & mask), pointer)
             total = summer.window(output, taps.__getitem__)
             if reads_source:
-                total = _prefetching(total, summer.source_type.size, job, output, taps[0])
+                total = _prefetching(total, summer.source_type.size, job, output, taps[0] + further)
+            if is_float and columns == RESULT_COLUMNS:
+                with lang.when(is_large):
+                    _ask_for(call.targets[row] + (_ROWS_AHEAD * job.result.row + left * size), (right - left) * size)
             summer.run(total, call.targets[row], start, right, units)
+
+
+def _is_large(job: Any) -> Value:
+    rows = job.images * job.planes * job.depth.outputs * job.height.outputs
+    return job.source_end + rows * job.result.row >= _LARGE  # type: ignore[no-any-return]
+
+
+def _ask_for(address: Value, size: Value) -> None:
+    for offset in lang.loop(0, size, 64):
+        lang.prefetch(address + offset)
 
 
 def _prefetching(total: Total, vector_size: int, job: Any, output: Value, first_row: Value) -> Total:
@@ -66,13 +85,17 @@ def _tap_offsets(
 def filter_wide_pixels(step: Pass, units: int, call: Call) -> None:
     """Filter along rows whose pixels fill vectors by themselves."""
     windows, channels = Windows(call.job.width), call.job.channels
-    summer = Summer(step, windows)
+    summer, is_large = Summer(step, windows), _is_large(call.job)
     for row in lang.loop(call.rows):
         source, target = call.sources[row], call.targets[row]
         for output in lang.loop(call.tile.firsts[RESULT_COLUMNS], call.tile.ends[RESULT_COLUMNS]):
             offsets = _tap_offsets(step, windows, output, channels * step.source.size)
             total = summer.window(output, lambda tap: source + offsets(tap))  # noqa: B023
-            summer.run(total, target + output * channels * step.target.size, lang.lift(0), channels, units)
+            pixel = target + output * channels * step.target.size
+            with lang.when(is_large, likely=False):
+                _ask_for(pixel + _AHEAD, channels * step.target.size)
+                _ask_for(source + offsets(lang.lift(0)) + _AHEAD, 2 * channels * step.source.size)
+            summer.run(total, pixel, lang.lift(0), channels, units)
 
 
 def filter_pixels(step: Pass, known_channels: int, known_taps: int, call: Call) -> None:
