@@ -249,6 +249,7 @@ def test_a_resize_keeps_no_input_and_a_warp_notices_a_change():
         (TypeError, "make x a tensor", lambda x: rw.sample(np.ones((3, 3)), leaf(1, 2))),
         (TypeError, "detach", lambda x: rw.warp(np.ones((3, 3)), leaf(2, 3))),
         (TypeError, "detach", lambda x: opencv.resize(x[0, 0], (2, 2))),
+        (TypeError, "detach", lambda x: rw.Preprocess(resize=2)(x[:, [0, 1, 1]])),
         (TypeError, "dense", lambda x: rw.sample(x, torch.ones(3, 2).to_sparse())),
     ],
 )

@@ -124,6 +124,14 @@ def test_other_tracers_record_the_call(rng):
         assert_same(function, traced, draw(rng, "grid")[1])
 
 
+def test_a_filter_of_ones_own_is_refused():
+    class Sharper(rw.Cubic):
+        pass
+
+    with pytest.raises(TypeError, match="graph cannot hold"):
+        rw.resize(torch.empty(4, 4, device="meta"), (2, 2), method=Sharper())
+
+
 def test_meta_tensors_give_shapes():
     x = torch.empty(2, 3, 8, 9, device="meta", requires_grad=True)
     result = rw.rotate(rw.resize(x, (4, 5)), 90, expand=True)
@@ -135,3 +143,12 @@ def test_eager_calls_use_no_registered_operator(rng):
     with torch.profiler.profile() as profile:
         gradients(*draw(rng, "grid"))
     assert not [event.name for event in profile.events() if event.name.startswith("rewarp::")]
+
+
+def test_inductor_gets_the_strides_that_it_was_promised():
+    def function(x, matrix):
+        return rw.resize(rw.warp(x, matrix, inverse=True), (5, 4))
+
+    x = torch.rand(2, 6, 7, 3, dtype=torch.float64).permute(0, 3, 1, 2).requires_grad_()
+    inputs = x, torch.tensor(TURN, dtype=torch.float64, requires_grad=True)
+    assert_same(function, compiled(function, backend="inductor"), inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
@@ -33,9 +34,25 @@ def is_differentiated(tensor: Any) -> bool:
     return bool(forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None)
 
 
+@functools.cache
+def _watchers() -> tuple[Any, ...]:
+    torch = sys.modules["torch"]
+    core = torch._C
+    return (
+        core._are_functorch_transforms_active,
+        core._is_tracing,
+        core._len_torch_dispatch_stack,
+        torch.autograd.forward_ad,
+    )
+
+
 def is_traced(array: Any) -> bool:
     """PyTorch must be imported. While `torch.compile` reads the code, lists and NumPy's arrays are traced too."""
     torch = sys.modules["torch"]
     if torch.compiler.is_dynamo_compiling():
         return True
+    if type(array) is torch.Tensor and not (array.requires_grad or array.is_meta):  # as below, but quicker
+        maps, traces, modes, forward = _watchers()
+        if not (maps() or traces() or modes() or forward._current_level >= 0):
+            return False
     return isinstance(array, torch.Tensor) and (is_differentiated(array) or is_captured(array))

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from rewarp.arrays import Geometry, Signature, element_of
 from rewarp.autograd.launching import Device, run
 from rewarp.autograd.operation import Gradients, Operation, Tensor
@@ -74,7 +76,8 @@ class _Grid(Call):
         starts = tuple((1 - length) / 2 for length in size[::-1])
         units = [2 / max(length - align_corners, 1) for length in size[::-1]]
         sums = products(size, starts, self.device).transposed(gradient.movedim(-1, 1) if layout == "last" else gradient)
-        return [sums * sums.new_tensor([*units, 1.0]), *[None] * (len(needs) - 1)]
+        columns = [column * unit for column, unit in zip(sums.unbind(2), [*units, 1.0], strict=True)]
+        return [torch.stack(columns, 2), *[None] * (len(needs) - 1)]
 
     def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
         batch = inputs[0].shape[0]

@@ -17,7 +17,7 @@ from rewarp.targets import settings
 
 
 def run(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Tensor:
-    name, x = f"{planner.__module__}:{planner.__name__}", inputs[0]
+    name, x = f"{planner.__module__}:{getattr(planner, '__name__', '')}", inputs[0]
     if name not in library.PLANNERS:
         raise TypeError(
             "a tensor needs a gradient or is being traced, which only the resizing and sampling functions of rewarp "

@@ -19,7 +19,7 @@ from rewarp.arrays import element_of
 from rewarp.autograd.calls import Call, call_of
 from rewarp.autograd.operation import Tensor
 from rewarp.autograd.tensors import dtype_of
-from rewarp.model.filters import Cubic, Lanczos, Spline
+from rewarp.model.filters import Cubic, Filter, Lanczos, Spline
 from rewarp.ops.engine import freeze
 from rewarp.targets import settings
 
@@ -56,14 +56,15 @@ def encoded(options: Any) -> tuple[str, list[Any], list[float]]:
             return "0.0"
         if isinstance(value, (tuple, list)):
             return "(" + "".join([literal(item) + "," for item in value]) + ")"
-        if isinstance(value, (Cubic, Lanczos, Spline)):
+        if type(value) in (Cubic, Lanczos, Spline):
             name = type(value).__name__
             return "{" + repr(name) + ":" + literal(getattr(value, _FILTERS[name][1])) + "}"
+        if isinstance(value, Filter):
+            raise TypeError(f"method is {value!r}, which a graph cannot hold; use a name, Cubic, Lanczos or Spline")
         if isinstance(value, (torch.dtype, torch.device)):
             return repr(str(value).removeprefix("torch."))
-        return literal(
-            freeze(value) if hasattr(value, "tolist") and not isinstance(value, type) else element_of(value).name
-        )
+        is_array = hasattr(value, "tolist") and not isinstance(value, type)
+        return literal(freeze(value) if is_array else element_of(value).name)
 
     return literal(options), integers, reals
 

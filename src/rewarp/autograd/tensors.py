@@ -41,8 +41,10 @@ class Arrangement(NamedTuple):
         order = self._order
         shape, lengths = self.shape, tuple(self.lengths[role] for role in order)
         inverse = [order.index(role) for role in range(len(order))]
-        if order == sorted(order) and lengths == shape:
+        if lengths == shape and order == sorted(order):
             return UNCHANGED
+        if lengths == shape:
+            return lambda one: one.permute(inverse), lambda one: one.permute(order)
         return lambda one: one.reshape(lengths).permute(inverse), lambda one: one.permute(order).reshape(shape)
 
     def length(self, role: int, tensor: Tensor) -> Any:
