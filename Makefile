@@ -5,7 +5,7 @@ ARM := $(CURDIR)/.venv/arm64
 ARM_APT := apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=1 \
 	-o Dir::State=$(ARM)/apt -o Dir::State::status=/dev/null -o Dir::Cache=$(ARM)/apt
 
-.PHONY: demo fuzz test-arm test-old-x86 test lint bench
+.PHONY: demo fuzz test-arm test-old-x86 test test-gpu lint bench bench-gpu
 
 # make demo [IMAGE=photo.jpg]
 demo: .venv/installed-demo
@@ -32,6 +32,23 @@ test-arm: .venv/installed-test $(ARM)/installed
 test-old-x86: .venv/installed-test
 	$(BIN)/python -m tests.fuzz.emulate $(ARGS) portable $(OLD_PYTHON)
 	$(OLD_PYTHON) -m pytest -q $(TESTS)
+
+# These two download nothing, so that they run on a GPU host without a network: see docs/gpu.md.
+# make test-gpu [DEVICE=cuda] [GPU_PYTHON=python] [ARGS="-k resize"]
+GPU_PYTHON ?= $(BIN)/python
+DEVICE ?= $(shell $(GPU_PYTHON) -c "import rewarp; print('cuda' if 'cuda' in rewarp.devices() else 'opencl')")
+SHARED_TESTS := $(addprefix tests/ops/test_,$(addsuffix .py,layouts out types resize resize_rules resize_like \
+	resize_fused resize_preprocess sampling sampling_rules sampling_antialias)) \
+	$(addprefix tests/compat/test_,$(addsuffix .py,acl opencv paddle pillow scipy tensorflow torch tvm))
+
+test-gpu:
+	$(GPU_PYTHON) -c "import rewarp; rewarp.set_device('$(DEVICE)')"
+	REWARP_GPU_SWEEP=1 $(GPU_PYTHON) -m pytest -n auto tests/gpu $(ARGS)
+	$(GPU_PYTHON) -m pytest -n auto -p tests.gpu.shadow --device $(DEVICE) $(SHARED_TESTS) $(ARGS)
+
+# make bench-gpu [DEVICE=opencl] [ARGS="-k warp"]
+bench-gpu:
+	$(GPU_PYTHON) -m benchmarks.gpu --device $(DEVICE) $(ARGS)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -145,7 +145,8 @@ class CudaQueue(Queue):
         relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         mode = _checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
         try:
-            address, aside = int(_checked(driver.cuMemAlloc(contents.size))), self.device.handle.create_stream()
+            address = int(_checked(driver.cuMemAlloc(contents.size)))
+            aside = self.device.handle.create_stream(options=core.StreamOptions(nonblocking=True))
             _copy_and_wait(address, contents, int(aside.handle))
             aside.close()
         finally:
