@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rewarp.arrays import Spec
 from rewarp.model.filters import Cubic, Lanczos, Spline
 from rewarp.model.formats import Quant
-from rewarp.targets import compiler, get_threads, set_threads
+from rewarp.targets import get_threads, set_threads, target
 
 if TYPE_CHECKING:
     from rewarp.ops.devices import devices, set_device
@@ -69,7 +69,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _imported(module: str) -> Any:
-    with compiler.lock:  # a fork waits for this, so that no child inherits half an import
+    with target.lock:  # a fork waits for this, so that no child inherits half an import
         return importlib.import_module(f"rewarp.{module}")
 
 

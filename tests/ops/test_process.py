@@ -89,6 +89,29 @@ finished.set()
     assert run_python(FORKING + code) == "[0, 0, 0, 0]"
 
 
+@needs_fork
+def test_fork_while_another_thread_asks_what_the_cpu_has():
+    code = """
+    import os, signal, threading, time
+    from llvmlite.binding import ffi
+
+    def linger():  # inside llvmlite's own lock
+        if not inside.is_set():
+            inside.set()
+            time.sleep(0.3)
+
+    inside, resize, x = threading.Event(), rw.resize, np.ones((9, 9), np.uint8)
+    ffi.register_lock_callback(linger, lambda: None)
+    threading.Thread(target=resize, args=(x, (4, 4))).start()
+    inside.wait()
+    if os.fork() == 0:
+        signal.alarm(20)
+        os._exit(int(resize(x, (4, 4)).sum()))
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_python(code) == "16"
+
+
 @pytest.mark.parametrize("method", sorted({"spawn", "forkserver"} & set(multiprocessing.get_all_start_methods())))
 def test_a_plan_goes_to_a_fresh_process(rng, method):
     x = noise(rng, (900, 1200, 3))

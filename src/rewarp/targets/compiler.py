@@ -6,7 +6,6 @@ import ctypes
 import functools
 import itertools
 import os
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,15 +15,10 @@ import llvmlite.binding as llvm
 from rewarp import lang
 from rewarp.lang import Function, Type, Value
 from rewarp.targets import llvm as printer
-from rewarp.targets.target import Target, current, host_architecture
+from rewarp.targets.target import Target, current, host_architecture, lock
 
 Body = Callable[..., Value | None]
 Kept = TypeVar("Kept")
-
-# Held through each compilation and each fork, so that no child inherits LLVM in the middle of one.
-lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 _addresses: dict[Hashable, int] = {}
 _numbers = itertools.count()  # an interrupted compilation may leave its name behind in the engine

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,11 @@ import llvmlite.binding as llvm
 
 from rewarp.lang import SEGMENT, Lowerings
 from rewarp.targets import neon, x86
+
+# Held through each use of LLVM and each fork, so that no child inherits it in the middle of one.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 # A cap admits the instruction sets of its rank and below.
 _RANKS = {"portable": 0, "neon": 1, "avx2": 1, "avx512": 2}
@@ -43,7 +49,8 @@ NEON = Target("neon", "aarch64", frozenset({"neon"}), 16, SEGMENT, 32, neon.LOWE
 
 
 def host_architecture() -> str:
-    return str(llvm.get_process_triple()).split("-")[0].replace("arm64", "aarch64")
+    with lock:
+        return str(llvm.get_process_triple()).split("-")[0].replace("arm64", "aarch64")
 
 
 @functools.cache
@@ -53,7 +60,8 @@ def supported() -> list[Target]:
     if architecture != "x86_64":
         portable = Target("portable", architecture, frozenset(), 16, SEGMENT, 16, {})
         return [NEON, portable] if architecture == "aarch64" else [portable]
-    features = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+    with lock:
+        features = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
     levels = [features & level for level in (x86.AVX512 | x86.AVX512_OPTIONAL, x86.AVX512, x86.AVX2)]
     # Portable code may use what does not change its shape: rounding and fusing in hardware give the same bits.
     portable = Target("portable", architecture, features & {"sse3", "ssse3", "sse4.1", "fma"}, 16, SEGMENT, 16, {})
