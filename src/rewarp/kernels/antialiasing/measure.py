@@ -146,7 +146,8 @@ def _matrix_reader(measurer: Measurer, job: Fields, entries: list[list[Value]], 
     """Each row starts from float64, so a narrower type has to carry only the few steps along it."""
     type, is_affine = measurer.position, len(entries) == measurer.source.rank
     slopes = [[entry.to(type).repeat(lanes) for entry in row[:-1]] for row in entries]
-    uniform = footprints.footprint(affine_sides(entries, lanes), measurer.quality) if is_affine else None
+    sides = [[lang.opaque(part) for part in side] for side in affine_sides(entries[: measurer.source.rank], lanes)]
+    uniform = footprints.footprint(sides, measurer.quality) if is_affine else None
 
     def read_row(row: Value) -> Callable[[Value], _Pixels]:
         starts = [start.to(type).repeat(lanes) for start in _product(job, entries, tile, 0, row.to(float64))]
@@ -155,7 +156,7 @@ def _matrix_reader(measurer: Measurer, job: Fields, entries: list[list[Value]], 
             x = (column.to(int32) + lang.lane_numbers(lanes)).to(type)
             sums = [lang.fma(terms[0], x, start) for terms, start in zip(slopes, starts, strict=True)]
             if is_affine:
-                return _Pixels(sums, affine_sides(slopes, lanes), uniform)
+                return _Pixels(sums, sides, uniform)
             return _Pixels(*footprints.perspective(slopes, sums))
 
         return read

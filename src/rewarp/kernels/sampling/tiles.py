@@ -40,14 +40,15 @@ class _Task(NamedTuple):
 
     @staticmethod
     def numbered(record: Value, number: Value, scratch: Value) -> _Task:
-        job, digits = Fields(record, Record), []
-        # Neighbouring tasks read neighbouring memory.
-        for count in (_parts(job.size[0], job.task_width), job.size[2], _parts(job.size[1], job.task_rows), job.blocks):
-            digits.append(number % count)
-            number //= count
-        x, z, y, block = digits
+        job, digits, rest = Fields(record, Record), [Variable(0) for _ in range(4)], Variable(number)
+        with when(number > 0):  # a small job has one task, and no time for divisions
+            # Neighbouring tasks read neighbouring memory.
+            counts = _parts(job.size[0], job.task_width), job.size[2], _parts(job.size[1], job.task_rows), job.blocks
+            for digit, count in zip(digits, counts, strict=True):
+                digit.value, rest.value = rest.value % count, rest.value // count
+        x, z, y, block, item = (digit.value for digit in (*digits, rest))
         first, last = (edge * job.channels // job.blocks for edge in (block, block + 1))
-        return _Task(record, job, scratch, number, first, last - first, x * job.task_width, y * job.task_rows, z)
+        return _Task(record, job, scratch, item, first, last - first, x * job.task_width, y * job.task_rows, z)
 
     def tiles(self, crossing: Value) -> Iterator[Tile]:
         job = self.job
