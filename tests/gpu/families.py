@@ -44,6 +44,11 @@ def _acl(layout, dtype, policy):
     return call
 
 
+def _fixed_maps(rng, put):
+    maps = opencv.convertMaps(_maps(rng, (9, 14), (5, 20)), None, opencv.CV_16SC2)
+    return opencv.remap(put(noise(rng, (9, 14, 3))), *map(put, maps), opencv.INTER_LINEAR)
+
+
 def _preprocess(rng, put, **options):
     images = [put(noise(rng, (*size, 3))) for size in ((23, 41), (37, 19), (9, 11))]
     return rw.Preprocess(like="pillow", method="cubic", mean=0.4, std=0.3, **options)(images)
@@ -91,6 +96,7 @@ FAMILIES = {
         out=put(noise(rng, (5, 19, 3))),
     ),
     "opencv-remap": lambda rng, put: opencv.remap(put(noise(rng, (9, 14))), put(_maps(rng, (9, 14), (5, 20))), None, 1),
+    "opencv-fixed-maps": _fixed_maps,
     "grid-sample": lambda rng, put: rw.grid_sample(
         put(noise(rng, (2, 6, 7, 9), "float32")), put(noise(rng, (2, 5, 11, 2), "float32") / 80)
     ),

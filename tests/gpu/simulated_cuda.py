@@ -1,6 +1,6 @@
 """A stand-in for NVIDIA's driver, under the real cuda.core.
 
-Its two devices' memory is the host's. A launch compiles the kernel's CUDA text as C++, with the checks for alignment on,
+Its two devices' memory is the host's. A launch compiles the kernel's CUDA text as C++, with alignment checked,
 and runs each block as one thread. That shows what the launch code and the printer do, and nothing about a real GPU.
 `install` must come before anything imports the bindings, so this needs a process of its own.
 """
@@ -38,7 +38,8 @@ struct alignas(8) uint2 { unsigned x, y; }; struct alignas(16) uint4 { unsigned 
 static struct { unsigned x, y, z; } threadIdx, blockIdx, blockDim = {1};
 uint4 shared[3072];
 static int __float2int_rn(float value) { return value != value ? 0 : fmin(fmax(rint(value), -0x1p31), 0x1p31 - 1); }
-static unsigned __funnelshift_r(unsigned low, unsigned long high, unsigned by) { return (high << 32 | low) >> (by & 31); }
+static unsigned __funnelshift_r(unsigned low, unsigned long high, unsigned by) {
+  return (high << 32 | low) >> (by & 31); }
 static unsigned __byte_perm(unsigned low, unsigned long high, unsigned picks, unsigned result = 0) {
   for (int byte = 0; byte < 4; byte++) result |= ((high << 32 | low) >> 8 * (picks >> 4 * byte & 7) & 255) << 8 * byte;
   return result; }

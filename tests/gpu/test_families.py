@@ -1,17 +1,15 @@
-"""Each family of kernels, on arrays that live on a device. Oclgrind and compute-sanitizer run this file too."""
+"""Each family of kernels, on arrays that live on a device. Oclgrind runs this file too."""
 
-import numpy as np
 import pytest
 
+from rewarp.ops import devices
+from tests.gpu.conftest import require
 from tests.gpu.families import FAMILIES, assert_like_the_cpu, make
 
 
 @pytest.fixture(scope="module")
 def queue():
     cl = pytest.importorskip("pyopencl")
-    from rewarp.ops import devices
-    from tests.gpu.conftest import require
-
     return cl.CommandQueue(devices.named(require("opencl")).context)
 
 

@@ -43,7 +43,7 @@ def _is_aligned(geometry: Geometry) -> bool:
 
 
 def _to_send(geometry: Geometry) -> Geometry:
-    """A host array as it is, unless it is mostly gaps or is not aligned: then a dense one with the same order of axes."""
+    """A host array as it is, unless it is mostly gaps or is not aligned: then a dense one with its order of axes."""
     (low, high), strides, size = geometry.extent, list(geometry.strides), geometry.element.size
     for axis in sorted(range(len(strides)), key=lambda axis: abs(strides[axis])):
         if strides[axis]:

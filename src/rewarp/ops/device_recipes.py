@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from rewarp.arrays import Element, Geometry, Pointer
+from rewarp import arrays
+from rewarp.arrays import Geometry, Pointer
 from rewarp.kernels.antialiasing import Level
 from rewarp.kernels.gpu import grids, matrices
 from rewarp.kernels.gpu.antialiasing import Averaging
@@ -14,6 +15,8 @@ from rewarp.kernels.gpu.convolution import Convolution
 from rewarp.kernels.gpu.prefilter import Prefilter
 from rewarp.kernels.gpu.resizing import Batch, Resizing
 from rewarp.kernels.gpu.sampling import Sampler
+from rewarp.lang import float64
+from rewarp.model.arithmetic import FLOATS
 from rewarp.model.footprints import Quality
 from rewarp.model.sampling import Sampling
 from rewarp.model.separable import Separable
@@ -29,12 +32,14 @@ __all__ = ["Convolution", "Prefilter", "antialiased", "batch", "grids", "numbers
 
 def numbers_of(name: str, array: Any, inverts: bool) -> Any:
     """A dense float64 array on the same device, of the same matrices or of their inverses."""
-    return run(_plan_numbers, (name, inverts), None, array)
+    shape, strides, element, _ = arrays.inspect(array)
+    is_ready = not inverts and element == FLOATS[float64] and strides == arrays.dense_strides(shape, element.size)
+    return array if is_ready else run(_plan_numbers, (name, inverts), None, array)
 
 
 def _plan_numbers(options: tuple[str, bool], array: Geometry, _: None) -> Recipe:
     check_real(options[0], array)
-    result = result_geometry(array.shape, Element("float64", 8), array.kind, None)
+    result = result_geometry(array.shape, FLOATS[float64], array.kind, None)
     return Recipe(result, None if 0 in array.shape else matrices.work(array, options[1]), lambda: "one pass")
 
 

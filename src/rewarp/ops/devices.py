@@ -1,4 +1,4 @@
-"""Where a call runs. Planners never see a device: they only ask `planning`. Nothing here imports a driver until asked."""
+"""Where a call runs. Planners never see a device: they only ask `planning`. No driver is imported until needed."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def named(name: object) -> Device | None:
 
 
 def planned(device: Device | None, planner: Callable[..., Any], *arguments: Any) -> tuple[Any, Device | None]:
-    """A planner's recipe for arrays that are on `device` or on the host, and the device that it turned out to be for."""
+    """A planner's recipe for arrays that are on `device` or on the host, and the device that it is for."""
     state = planning.__dict__
     outer = state.copy()
     state["device"], state["is_free"] = device or _default, device is None

@@ -194,7 +194,7 @@ def _prepare(key: tuple[Any, ...]) -> _Ready:
     out, options = None if allocates else arrays.geometry_of(signatures.pop(), "out"), freeze(options)
     geometries = list(map(arrays.geometry_of, signatures, itertools.chain("x", _FURTHER)))
     device, resident = (None, ()) if type(place) is int else place
-    foreseen = _foreseen and _foreseen.get((planner, place, options, *geometries))
+    foreseen: Any = _foreseen and _foreseen.get((planner, place, options, *geometries))
     is_foreseen = foreseen and out in (None, foreseen[0].result)
     recipe, device = foreseen if is_foreseen else devices.planned(device, planner, options, *geometries, out)
     work = recipe.work

@@ -29,7 +29,7 @@ from rewarp.model import footprints, formats
 from rewarp.model.arithmetic import FLOATS
 from rewarp.model.borders import PERIODIC
 from rewarp.model.footprints import Quality, Side
-from rewarp.model.positions import AFFINE, SHORT_AXIS, Maps, Matrix
+from rewarp.model.positions import AFFINE, SHORT_AXIS, Boxes, Maps, Matrix
 from rewarp.model.sampling import Sampling
 from rewarp.targets.gpu import Kernel, Launch, Table
 
@@ -99,10 +99,10 @@ class Averaging:
         self._record, self._blocks = lang.pack(record), tiling.blocks(1)
         self._memory = Table(memory + b"".join(map(lang.pack, records)))
         self._launches: dict[tuple[int, ...], Launch] = {}
+        assert not isinstance(problem.positions, Boxes)
+        measured = plain.locator.source._replace(positions=problem.positions)
         self._shape = Shape(
-            Measurer(
-                plain.locator.source._replace(positions=problem.positions), quality, position, problem.transparent
-            ),  # type: ignore[arg-type]
+            Measurer(measured, quality, position, problem.transparent),
             origin,
             tuple(probe for _, probe in kinds),
             tuple(border if border in PERIODIC else None for border in problem.borders[::-1]),
@@ -162,7 +162,7 @@ def average(
                     plane[own] = part
     blocks.barrier()
 
-    target, count = View.of(shape.result, result, job.result, tile.image, int64), shape.probes[0].count
+    target, count = View.of(shape.result, result, job.result, tile.image, int64), shape.probes[0].channels
     for _, index in tile.runs():
         row = (index[1] - tile.top) * TILE_WIDTH
         own = row + (index[0] - tile.left)
@@ -249,7 +249,7 @@ def _mean(
     probe: Callable[..., Value],
     channel: Value,
 ) -> Pixel:
-    quality, working, count = shape.measurer.quality, shape.working, shape.probes[0].count
+    quality, working, count = shape.measurer.quality, shape.working, shape.probes[0].channels
     last = job.image.channels.to(int32) - 1
     channels = [channel, *[last] * (shape.unpremultiplies and shape.probes[0].has_groups)]
     lengths = [footprints.tapered_count(one, quality) for one in counts]

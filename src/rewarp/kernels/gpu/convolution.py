@@ -69,7 +69,8 @@ class Convolution:
 
 
 def _pixel(tile: Tile, index: list[Value]) -> Value:
-    return index[1].to(int64) * tile.width.to(int64) + index[0].to(int64)
+    width: Value = tile.width
+    return index[1].to(int64) * width.to(int64) + index[0].to(int64)
 
 
 def move_taps(element: Element, record: Value, _: Value, positions: Value, offsets: Value, bases: Value) -> None:

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 
 from rewarp import lang
 from rewarp.arrays import Pointer
+from rewarp.kernels.antialiasing.job import from_x
 from rewarp.kernels.gpu.access import Access, View
 from rewarp.kernels.sampling.sources import read_matrix
 from rewarp.kernels.sampling.staging import Strides, strides_of
 from rewarp.lang import Fields, Type, Value, float64
-from rewarp.model.positions import Maps, Matrix
+from rewarp.model.positions import Maps, Matrix, PackedMaps
 from rewarp.model.sampling import Sampling
 from rewarp.targets.gpu import Table
+
+_MATRIX_BYTES = 128  # of the largest
 
 
 class Placing(NamedTuple):
@@ -34,11 +37,17 @@ class Origin(NamedTuple):
         return self._replace(maps=tuple(map(Access.at, self.maps, offsets)))
 
 
+def _counts(source: object, maps: int, rank: int) -> list[int]:
+    """How many numbers each map holds for a pixel."""
+    if isinstance(source, PackedMaps):
+        return [2, 1]
+    return [rank] if maps == 1 and isinstance(source, Maps) else [1] * maps
+
+
 def plan(problem: Sampling, offset: Type) -> tuple[Origin, Placing]:
-    count = problem.rank if len(problem.maps) == 1 and isinstance(problem.positions, Maps) else 1
     x, y, z = [*map(strides_of, problem.maps), *[Strides(0, 0, 0, 0, 0)] * 3][:3]
-    accesses = tuple(Access.of(grid, count) for grid in problem.maps)
-    return Origin(accesses, offset), Placing((x, y, z), (*problem.result_origin[::-1], 0)[:3])
+    accesses = tuple(map(Access.of, problem.maps, _counts(problem.positions, len(problem.maps), problem.rank)))
+    return Origin(accesses, offset), Placing((x, y, z), from_x(problem.result_origin, 0))
 
 
 def split_matrix(problem: Sampling, operands: tuple[Any, ...]) -> tuple[bytes, tuple[Any, ...]]:
@@ -48,7 +57,7 @@ def split_matrix(problem: Sampling, operands: tuple[Any, ...]) -> tuple[bytes, t
         if type(first) is not Pointer:
             return first.tobytes(), operands[1:]
         if type(first.buffer) is Table:
-            return first.buffer.contents[first.offset :].tobytes(), operands[1:]
+            return first.buffer.contents[first.offset : first.offset + _MATRIX_BYTES].tobytes(), operands[1:]
     return b"", operands
 
 
@@ -77,8 +86,11 @@ class Positions:
         source, rank, whole = self._source, len(index), self.absolute(index)
         axes: list[Fields] = [self._axes[axis] for axis in range(rank)]
         if isinstance(source, Maps):
-            count = rank if len(self._views) == 1 else 1
-            stored = source.unpack([value for view in self._views for value in view.read(view.offset(*index), count)])
+            counts = _counts(source, len(self._views), rank)
+            maps = [view.read(view.offset(*index), count) for view, count in zip(self._views, counts, strict=True)]
+            if isinstance(source, PackedMaps):
+                maps[0] = [lang.concatenate(maps[0]).bitcast(lang.int32)]
+            stored = source.unpack([value for values in maps for value in values])
             return [
                 source.at(stored[number], number, whole[number], axis.scale, axis.centre, bias)
                 for number, axis in enumerate(axes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from rewarp import lang
 from rewarp.arrays import Element, Pointer
+from rewarp.kernels.antialiasing.job import from_x
 from rewarp.kernels.gpu import tiles
 from rewarp.kernels.gpu.access import Access, View, fold
 from rewarp.kernels.gpu.tiles import Tile, Tiling
@@ -36,7 +37,7 @@ class _Rows(NamedTuple):
 class _Lines(NamedTuple):
     length: int
     stride: int  # in elements, and also how many lines lie side by side, since the array is dense
-    count: int
+    lines: int
 
 
 class Prefilter:
@@ -54,7 +55,7 @@ class Prefilter:
         self.grid, self.margins, self.fill, names = padding(source, orders, borders, fill, alpha, working)
         grid, self._fills = self.grid, Table(np.array(self.fill, repr(working)))
         tiling = tiles.tiling(grid, grid.channels, 0, _COLUMN_BITS, 1)
-        sides = (*source.size[::-1], 1)[:3], (*self.margins[::-1], 0)[:3]
+        sides = from_x(source.size, 1), from_x(self.margins, 0)
         kernel = Kernel(filter_rows, (source.element, working, orders[-1], names[::-1], alpha), 3)
         shared = 2 * _buffer_length(orders[-1], working) * working.size
         self._rows = Launch(
@@ -133,9 +134,10 @@ def filter_rows(
 
 def filter_lines(working: Type, order: int, border: str, record: Value, _: Value, coefficients: Value) -> None:
     job = Fields(record, _Lines)
-    length, stride, first = job.length.to(int32), job.stride, blocks.block(0).to(int64) * _THREADS
+    stride: Value = job.stride
+    length, first = job.length.to(int32), blocks.block(0).to(int64) * _THREADS
     for number in lang.loop(
-        first + blocks.thread().to(int64), lang.minimum(first + _THREADS, job.count), blocks.threads().to(int64)
+        first + blocks.thread().to(int64), lang.minimum(first + _THREADS, job.lines), blocks.threads().to(int64)
     ):
         top = coefficients + (number // stride * (job.length * stride) + number % stride) * working.size
 

@@ -48,7 +48,7 @@ class Probe(NamedTuple):
     rule: Rule
     working: Type
     source: Access
-    count: int  # channels in a group
+    channels: int  # in a group
     has_groups: bool
     offset: Type
     fill: Element
@@ -115,7 +115,7 @@ class Prober:
     def constant(self, place: Value, element: Element, channel: Value, alpha: bool = False) -> Pixel:
         """Some channels of a pixel in the kernel's memory."""
         view = View(Access(element, 1), self.memory + place, [], lang.lift(element.size)).from_channel(channel)
-        return view.read(lang.lift(0), self.probe.count, self.last_channel - channel if alpha else None)
+        return view.read(lang.lift(0), self.probe.channels, self.last_channel - channel if alpha else None)
 
 
 class Window:
@@ -129,9 +129,7 @@ class Window:
         states = [[Variable(first), Variable(fraction), Variable(0, first.type)] for first, fraction in parts]
         blank = Variable(0, lang.boolean)
         with lang.when(~self._is_quick):
-            blank.value = some(
-                [locate.gives_blank(*own, part[0]) for *own, part in zip(axes, places, parts, strict=True)]
-            )
+            blank.value = some(list(map(locate.gives_blank, axes, places, [first for first, _ in parts])))
             for axis, place, part, (first, fraction, distance) in zip(axes, places, parts, states, strict=True):
                 first.value, fraction.value = near = axis.bring_near(place, *part)
                 if axis.slides:
@@ -143,7 +141,7 @@ class Window:
     def _weigh(self, axis: Any, fraction: Variable, distance: Variable) -> Value:
         """A lane for each tap, or under the rule "fixed" the fraction."""
         if self._probe.rule == "fixed" or self._taps == 1:
-            return [*axis.staged(fraction.value, distance.value if axis.slides else None), fraction.value][0]  # type: ignore[no-any-return]
+            return [*axis.staged(fraction.value, distance.value if axis.slides else None), fraction.value][0]
         weights = Variable(lang.concatenate(tap_weights(self._probe.locator.filter, fraction.value)))
         if axis.slides:
             with lang.when(distance.value != 0):
@@ -155,7 +153,7 @@ class Window:
     def sample(self, channel: Value, backdrop: Callable[[], Pixel] | None = None) -> Pixel:
         """The stored result for a group. `backdrop` gives what stands in for a constant border's fill."""
         prober, probe = self._prober, self._probe
-        result = Variable(0, bits(probe.result).vector(bits(probe.result).lanes * probe.count))
+        result = Variable(0, bits(probe.result).vector(bits(probe.result).lanes * probe.channels))
         if probe.has_interior:
             with lang.when(self._is_quick):
                 result.value = lang.concatenate(self._combined(channel, self._inside(channel), True))
@@ -164,7 +162,7 @@ class Window:
                 result.value = lang.concatenate(prober.constant(prober.image.blank, probe.result, channel))
             with lang.otherwise():
                 result.value = lang.concatenate(self._combined(channel, self._bordered(channel, backdrop), False))
-        return lang.split(result.value, probe.count)
+        return lang.split(result.value, probe.channels)
 
     def _number(self, stored: Value, element: Element) -> Value:
         if self._probe.rule == "float":
@@ -175,10 +173,10 @@ class Window:
 
     def _read(self, view: View, offset: Value, channel: Value) -> Pixel:
         alpha = self._prober.last_channel - channel if self._probe.carries_alpha else None
-        return [self._number(value, view.access.element) for value in view.read(offset, self._probe.count, alpha)]
+        return [self._number(value, view.access.element) for value in view.read(offset, self._probe.channels, alpha)]
 
     def _inside(self, channel: Value) -> Lines:
-        view, count = self._prober.view.from_channel(channel), self._probe.count
+        view, count = self._prober.view.from_channel(channel), self._probe.channels
         corner = view.offset(*self._firsts)
 
         def line(numbers: list[Value]) -> list[Pixel]:
@@ -242,12 +240,14 @@ class Window:
             return [formats.in_native_order(value, probe.result) for numbers, _ in lines for value in line(numbers)[0]]
         if probe.rule == "fixed":
             rows = [line(numbers) for numbers, _ in lines]
-            return [self._fixed([[tap[own] for tap in row] for row in rows]) for own in range(probe.count)]
+            return [self._fixed([[tap[own] for tap in row] for row in rows]) for own in range(probe.channels)]
         if probe.rule == "vote":
             taps = [
                 (tap, weight * self._weights[0][x]) for numbers, weight in lines for x, tap in enumerate(line(numbers))
             ]
-            pixel = [vote([tap[own] for tap, _ in taps], [weight for _, weight in taps]) for own in range(probe.count)]
+            pixel = [
+                vote([tap[own] for tap, _ in taps], [weight for _, weight in taps]) for own in range(probe.channels)
+            ]
             if not probe.rescales and probe.result.name == probe.source.element.name and not pixel[0].type.is_float:
                 return [formats.in_native_order(value, probe.result) for value in pixel]
             pixel = [value.to(float64) for value in pixel]
@@ -274,7 +274,7 @@ class Window:
         spare = -self._taps % 4
         pairs = paired(lang.split(self._weights[0], self._taps)) + [lang.constant(int32, 0)] * (spare // 2)
         quads = lang.split(lang.concatenate(pairs).bitcast(int16), len(pairs) // 2)
-        totals = [Variable(-0.0, float32) for _ in range(self._probe.count)]
+        totals = [Variable(-0.0, float32) for _ in range(self._probe.channels)]
         for numbers, weight in lines:
             for total, *taps in zip(totals, *line(numbers), strict=True):
                 words, across = lang.concatenate(taps + taps[:spare]).bitcast(uint32), lang.constant(int32, 0)
@@ -292,7 +292,7 @@ class Window:
         def add(total: Value, tap: Value, weight: Value) -> Value:
             return fma(tap if is_finite else select(weight == 0, 0, tap), weight, total)
 
-        zero = lang.constant(probe.working.vector(probe.count + probe.carries_alpha), -0.0)
+        zero = lang.constant(probe.working.vector(probe.channels + probe.carries_alpha), -0.0)
         columns = [Variable(zero) for _ in range(self._taps)]
         for numbers, weight in lines:
             for column, tap in zip(columns, line(numbers), strict=True):

@@ -49,7 +49,7 @@ class Resizing:
             windows.build(*numbers, place == 0 and shape.reading == "quads")
             for place, numbers in enumerate(zip(axes, result.size[::-1], firsts, formats, strict=False))
         ]
-        groups = 1 if is_argmax else source.channels // shape.count
+        groups = 1 if is_argmax else source.channels // shape.channels
         group_bits = tiles.across_groups(source, groups)
         if group_bits:  # neighbouring threads have neighbouring groups, so a run's pixels are apart in a shared tile
             shape = shape._replace(run=1, result=Access.of(result, shape.kept))
@@ -58,17 +58,17 @@ class Resizing:
         if shared:
             shape = wide
         elif shape.reading == "flat":
-            shape = shape._replace(reading="pixels", source=Access.of(source, shape.count))
+            shape = shape._replace(reading="pixels", source=Access.of(source, shape.channels))
         tiling, pitch, line_bits, size = shared or (tiles.plain_tiling(result, groups, group_bits, shape.run), 0, 0, 0)
 
         contents, starts = joined([*_constants(problem, shape), *(part for table in built for part in table[:2])])
         x, y, z = [
-            windows.Place(*starts[2 + 2 * place : 4 + 2 * place], len(entries), axis.source, bits)
+            windows.Place(starts[2 + 2 * place], starts[3 + 2 * place], len(entries), axis.source, bits)
             for place, (axis, (entries, _, bits)) in enumerate(zip(axes, built, strict=True))
         ] + [windows.Place()] * (3 - len(axes))
         self.offset = -sum(index * stride for index, stride in zip(problem.source_origin, source.strides, strict=False))
-        places = strides_of(source), strides_of(result)
-        record = Resize(self.offset, 0, 0, *places, tiling, (x, y, z), *starts[:2], source.channels, pitch, line_bits)
+        places, rest = (strides_of(source), strides_of(result)), (source.channels, pitch, line_bits)
+        record = Resize(self.offset, 0, 0, *places, tiling, (x, y, z), starts[0], starts[1], *rest)
         self.shape, self.tiling, self.memory = shape._replace(is_shared=bool(shared)), tiling, Table(contents)
         self.record, self.blocks, self.shared = lang.pack(record), tiling.blocks(shape.run), size
         self._launches: dict[tuple[int, int], Launch] = {}
@@ -201,7 +201,7 @@ def _shared_tiling(
     second, entries = problem.axes[-1 if height_first else -2], built[0 if height_first else 1][0].astype(np.int64)
     if (second.taps < 1.25 * second.step and shape.reading != "flat") or second.taps < second.step:
         return None
-    pixel, found = (shape.count + shape.carries_alpha) * shape.between.size << group_bits, None
+    pixel, found = (shape.channels + shape.carries_alpha) * shape.between.size << group_bits, None
     widest = min(bits_for(-(-problem.result.size[-1] // shape.run)), max(5 + 2 * height_first - group_bits, 1))
     if height_first:
         sizes = [(widest - halvings, 8) for halvings in range(widest + 1)] + [(min(widest, 1), rows) for rows in (4, 2)]
@@ -212,7 +212,7 @@ def _shared_tiling(
         lasts = np.minimum(np.arange(0, len(entries), outputs) + outputs, len(entries)) - 1
         lines = int((entries[lasts, 1] - entries[::outputs, 0]).max())
         if height_first:
-            threads = (lines + 3) * shape.count + 3 >> 2 if shape.reading == "flat" else lines
+            threads = (lines + 3) * shape.channels + 3 >> 2 if shape.reading == "flat" else lines
             pitch, count = (4 * threads * shape.between.size if shape.reading == "flat" else lines * pixel), rows
         else:
             threads = shape.run << column_bits

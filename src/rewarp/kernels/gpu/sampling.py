@@ -1,4 +1,4 @@
-"""The kernels of remaps, warps and pooled regions, and their launches. A thread locates a pixel once for all its groups."""
+"""The kernels of remaps, warps and pooled regions. A thread locates a pixel once for all its groups."""
 
 from __future__ import annotations
 
@@ -66,18 +66,18 @@ def sample(shape: Shape, record: Value, _: Value, result: Value, source: Value, 
             return Window(prober, places.at([x, *index[1:rank]], prober.bias))
 
         if shape.run > 1:
-            pixel = bits(probe.result).vector(probe.count)
-            elements = along_run(index[0], tile.width, shape.run, pixel, lambda x: window(x).sample(tile.first_group))
+            type = bits(probe.result).vector(probe.channels)
+            elements = along_run(index[0], tile.width, shape.run, type, lambda x: window(x).sample(tile.first_group))
             target.write_run(index, tile.width, shape.run, elements)
             continue
         taps = window(index[0])
         with lang.when(~taps.is_blank | int(not shape.is_transparent)):
             for turn in lang.loop(group, tile.groups, 1 << tile.group_bits) if probe.has_groups else [group]:
-                channel = (tile.first_group + turn) * probe.count
+                channel = (tile.first_group + turn) * probe.channels
                 address = target.from_channel(channel).at(*index)
 
                 def backdrop(address: Value = address) -> Pixel:
-                    return shape.result.read(address, target.channel_stride, probe.count, invariant=False)
+                    return shape.result.read(address, target.channel_stride, probe.channels, invariant=False)
 
                 pixel = taps.sample(channel, backdrop if shape.is_transparent else None)
                 shape.result.write(address, target.channel_stride, pixel)
@@ -99,8 +99,8 @@ def pool(shape: Shape, record: Value, _: Value, result: Value, source: Value, me
     share, zero = (1 / (across.samples * down.samples).to(float64)).to(probe.working), lang.lift(0, float64)
 
     for group, index in tile.runs():
-        channel = (tile.first_group + group) * probe.count
-        total = Variable(-0.0 if shape.reduce == "mean" else -math.inf, probe.working.vector(probe.count))
+        channel = (tile.first_group + group) * probe.channels
+        total = Variable(-0.0 if shape.reduce == "mean" else -math.inf, probe.working.vector(probe.channels))
         for y in lang.loop(rows):
             for x in lang.loop(columns):
                 matrix = [[across.bin, zero, across.first_position(x)], [zero, down.bin, down.first_position(y)]]
@@ -109,7 +109,7 @@ def pool(shape: Shape, record: Value, _: Value, result: Value, source: Value, me
                 total.value = old + new if shape.reduce == "mean" else select(new != new, new, lang.maximum(new, old))
         stored = formats.narrow(total.value * share if shape.reduce == "mean" else total.value, shape.result.element)
         shape.result.write(
-            target.from_channel(channel).at(*index), target.channel_stride, lang.split(stored, probe.count)
+            target.from_channel(channel).at(*index), target.channel_stride, lang.split(stored, probe.channels)
         )
 
 
@@ -155,4 +155,4 @@ class Sampler:
         probe = self.shape.probe
         taps = " x ".join([str(tap_count(self._problem.filter))] * self._problem.rank)
         rule = probe.working if probe.rule == "float" else probe.rule
-        return f"one pass, {taps} taps, {self.shape.run} x {probe.count} values a thread at once\narithmetic: {rule}"
+        return f"one pass, {taps} taps, {self.shape.run} x {probe.channels} values a thread at once\narithmetic: {rule}"

@@ -51,7 +51,7 @@ class Shape(NamedTuple):
     arithmetic: Arithmetic | None  # None for a vote
     borders: tuple[str | None, ...]  # x first; None where the table has dealt with it
     unrolled: tuple[int, ...]  # likewise
-    count: int  # channels in a group
+    channels: int  # in a group
     kept: int  # of those in the result
     has_groups: bool
     run: int
@@ -103,7 +103,7 @@ class _Resizer:
         self.source = View.of(shape.source, source + job.source_offset, job.source, tile.image, shape.offset)
         self.result = View.of(shape.result, result + job.result_offset, job.result, tile.image, shape.offset)
         self.windows = [Windows(self.memory, job.tables[axis], most) for axis, most in enumerate(shape.unrolled)]
-        self.count, self.last_channel = shape.count + shape.carries_alpha, job.channels.to(int32) - 1
+        self.count, self.last_channel = shape.channels + shape.carries_alpha, job.channels.to(int32) - 1
         self.first_line = lang.constant(int32, 0)
 
     def make_tile(self) -> None:
@@ -131,7 +131,7 @@ class _Resizer:
         return [one for start in range(0, len(sums), count) for one in self._ended(group, sums[start : start + count])]
 
     def _channel(self, group: Value) -> Value:
-        return (self.tile.first_group + group) * self.shape.count
+        return (self.tile.first_group + group) * self.shape.channels
 
     def _tap(self, group: Value, *index: Value) -> Pixel:
         """A source pixel, as its border has it and the first pass reads it."""
@@ -142,7 +142,7 @@ class _Resizer:
             is_inside &= borders.is_inside(place, length) if border == "constant" else 1
         view = self.source.from_channel(channel)
         pixel = view.read(
-            view.offset(*places), shape.count, self.last_channel - channel if shape.carries_alpha else None
+            view.offset(*places), shape.channels, self.last_channel - channel if shape.carries_alpha else None
         )
         staged = shape.arithmetic.staged if shape.arithmetic else shape.source.element
         pixel = pixels.staged(
@@ -150,7 +150,7 @@ class _Resizer:
         )
         if "constant" not in shape.borders:
             return pixel
-        numbers = [*(channel + number for number in range(shape.count)), self.last_channel]
+        numbers = [*(channel + number for number in range(shape.channels)), self.last_channel]
         fills = [Access(staged, 0).read(self.memory + self.job.fill + one * staged.size, 0, 1)[0] for one in numbers]
         return [lang.select(is_inside, *pair) for pair in zip(pixel, fills, strict=False)]
 
@@ -173,7 +173,7 @@ class _Resizer:
                 self.source.from_channel(self._channel(group)).address + row.to(shape.offset) * self.source.strides[1]
             )
             return self.windows[0].sum_bytes(
-                shape.arithmetic.width, x, shape.count, start, self.windows[0].length * shape.count
+                shape.arithmetic.width, x, shape.channels, start, self.windows[0].length * shape.channels
             )
         return self._sum(0, x, lambda column: self._deep(functools.partial(self._tap, group, column, row)))
 
@@ -183,7 +183,8 @@ class _Resizer:
 
     def _in_tile(self, group: Value, column: Value, row: Value) -> Value:
         size = self.count * self.shape.between.size
-        return self.shared + (row * self.job.pitch.to(int32) + ((column << self.tile.group_bits) + group) * size)
+        pitch: Value = self.job.pitch.to(int32)
+        return self.shared + (row * pitch + ((column << self.tile.group_bits) + group) * size)
 
     def _fill_tile(self) -> None:
         """The first pass. A "flat" one goes down four neighbouring elements at once, whatever pixels they are of."""
@@ -206,7 +207,7 @@ class _Resizer:
             return
         lines, self.first_line = lines + (self.first_line & 3), self.first_line & -4
         view, staged = self.source.from_channel(self._channel(lang.constant(int32, 0))), shape.arithmetic.staged
-        for _, quad, row in tile.items(tile.rows, line_bits, lines * shape.count + 3 >> 2):
+        for _, quad, row in tile.items(tile.rows, line_bits, lines * shape.channels + 3 >> 2):
             start = (quad * (4 * shape.source.element.size)).to(shape.offset)
 
             def read(*index: Value, start: Value = start) -> Pixel:
@@ -264,9 +265,9 @@ class _Resizer:
         if shape.ending != "argmax":
             return self._ended(group, self._summed(group, x, y))
         best, leader = Variable(-math.inf, shape.working), Variable(0, int32)
-        for turn in lang.loop((self.last_channel + 1) // shape.count):
+        for turn in lang.loop((self.last_channel + 1) // shape.channels):
             for number, score in enumerate(self._scores(turn, self._summed(turn, x, y))):
                 wins = pixels.beats(score, best.value)
                 best.value = lang.select(wins, score, best.value)
-                leader.value = lang.select(wins, turn * shape.count + number, leader.value)
+                leader.value = lang.select(wins, turn * shape.channels + number, leader.value)
         return [formats.in_native_order(leader.value.to(bits(target)), target)]

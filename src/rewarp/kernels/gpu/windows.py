@@ -97,7 +97,8 @@ class Windows:
         """`most` is from `unrolled`."""
         self._most = most
         self._entries, self._weights = memory + place.entries, memory + place.weights
-        self._outputs, self._bits = place.outputs, place.bits.to(int32)
+        self._outputs: Value = place.outputs
+        self._bits: Value = place.bits.to(int32)
         self.length: Value = place.length.to(int32)
 
     def entry(self, output: Value) -> list[Value]:

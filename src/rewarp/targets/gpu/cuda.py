@@ -179,9 +179,8 @@ def _copy_and_wait(address: int, contents: Any, stream: int) -> None:
 
 @functools.lru_cache(256)
 def _tensor_allocator(geometry: Geometry, number: int) -> Any:
-    return functools.partial(
-        allocator(geometry._replace(kind="torch")), device=sys.modules["torch"].device("cuda", number)
-    )
+    allocate: Any = allocator(geometry._replace(kind="torch"))
+    return functools.partial(allocate, device=sys.modules["torch"].device("cuda", number))
 
 
 class TorchQueue(CudaQueue):
@@ -209,7 +208,7 @@ class CupyQueue(CudaQueue):
         return Pointer(memory, memory.ptr, self)
 
     def _upload(self, contents: Any) -> Pointer:
-        """CuPy stages pageable memory in pinned memory of its own, without waiting. It would read pinned memory later."""
+        """CuPy stages a pageable copy without waiting. The original might be pinned, which it would read later."""
         array = sys.modules["cupy"].asarray(contents.copy())
         return Pointer(array, array.data.ptr, self)
 

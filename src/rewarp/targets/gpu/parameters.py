@@ -14,7 +14,12 @@ import numpy as np
 
 from rewarp.lang import Statement, Type, Value, float32, float64
 
-_OPERATIONS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "convert": lambda one: one}
+_OPERATIONS: dict[str, Any] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "convert": lambda one: one,
+}
 
 
 class Formula(NamedTuple):

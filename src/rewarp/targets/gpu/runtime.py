@@ -189,14 +189,19 @@ class Queue(abc.ABC):
         return operand.on(self) if type(operand) is Table else self.upload(operand.reshape(-1).view(np.uint8))
 
     def read(self, pointer: Pointer, geometry: Geometry, dtype: Any) -> Any:
-        """An operand's values as an ndarray. Unless it came from the host, this waits for the device."""
+        """An operand's values as a read-only ndarray. Unless it came from the host, this waits for the device."""
         if type(pointer.buffer) is Table:
-            return np.ndarray(geometry.shape, dtype, pointer.buffer.contents, pointer.offset, geometry.strides)
-        low, high = geometry.extent
-        contents = np.empty(high - low, np.uint8)
-        if contents.size:
-            self.download(contents, pointer + low)
-        return np.ndarray(geometry.shape, dtype, contents, -low, geometry.strides)
+            contents, start = pointer.buffer.contents, pointer.offset
+        else:
+            low, high = geometry.extent
+            contents, start = np.empty(high - low, np.uint8), -low
+            if contents.size:
+                self.download(contents, pointer + low)
+        return np.ndarray(geometry.shape, dtype, contents.data.toreadonly(), start, geometry.strides)
+
+    def write(self, target: Pointer, values: Any) -> None:
+        """Copy a dense ndarray."""
+        self.copy(target, self.resident(values), values.nbytes)
 
     def run(self, launch: Launch, *operands: Any, behind: bytes = b"") -> None:
         """`behind` continues the launch's record with what differs from call to call."""
