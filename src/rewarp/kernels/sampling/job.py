@@ -170,9 +170,22 @@ def _places(start: int, sizes: Sequence[int]) -> list[int]:
     return places
 
 
-def _tile_shape(problem: Sampling, variants: Variants, channels: int, grain: int) -> tuple[int, int]:
+def _folded(problem: Sampling) -> Sampling | None:
+    """A single row of positions fills whole tiles if the step to the next row is the width of one."""
+    if problem.result.size[-2] > 1 or not isinstance(problem.positions, Maps) or problem.positions.relative:
+        return None
+    result, *maps = (
+        grid._replace(strides=(*grid.strides[:-2], TILE_WIDTH * grid.strides[-1], grid.strides[-1]))
+        for grid in (problem.result, *problem.maps)
+    )
+    return problem._replace(result=result, maps=tuple(maps))
+
+
+def _tile_shape(problem: Sampling, variants: Variants, channels: int, grain: int, folds: bool) -> tuple[int, int]:
     """The staged width and the rows of a tile."""
     height, width = problem.result.size[-2:]
+    if folds:
+        height, width = width // TILE_WIDTH, min(width, TILE_WIDTH)
     pitch, pixels = min(width + grain - 1 & -grain, TILE_WIDTH), TILE_PIXELS
     if not variants.is_planar or channels > _PLANES_IN_BLOCK:
         pixels = min(pixels, _TILE_BYTES // (channels * variants.blender.result.size))
@@ -183,12 +196,14 @@ def _tile_shape(problem: Sampling, variants: Variants, channels: int, grain: int
 
 def job(problem: Sampling, *, may_be_smooth: bool = True) -> targets.Job:
     """The work of a problem that is not empty. Its operands are the result, the source and the positions' arrays."""
+    folded = _folded(problem)
+    problem = folded or problem
     source, result, positions, blocks = problem.source, problem.result, problem.positions, _blocks(problem)
     read = _as_read(problem, blocks)
     variants = Variants(read, blocks.packs, may_be_smooth)
     blender, channels, size = variants.blender, blocks.channels, variants.blender.result.size
     grain = max(variants.group, targets.current().width // 4)
-    pitch, rows = _tile_shape(problem, variants, channels, grain)
+    pitch, rows = _tile_shape(problem, variants, channels, grain, bool(folded))
     width, height, depth = (*result.size[::-1], 1)[:3]
     left, top, front = (*problem.result_origin[::-1], 0)[:3]
     work, boxes = _work(problem, variants), positions if isinstance(positions, Boxes) else None
@@ -231,6 +246,7 @@ def job(problem: Sampling, *, may_be_smooth: bool = True) -> targets.Job:
         source.channels,
         blocks.number,
         rows,
+        bool(folded),
         task_width,
         task_rows,
         problem.rank * narrows,

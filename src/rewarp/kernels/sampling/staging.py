@@ -107,6 +107,7 @@ class Record(NamedTuple):
     channels: int
     blocks: int  # of channels
     tile_height: int
+    folds: bool  # whether a tile's rows are consecutive parts of the result's only one
     task_width: int
     task_rows: int
     narrowing_rank: int  # of a matrix that may make tiles narrower and higher, or else 0

@@ -60,12 +60,16 @@ class _Task(NamedTuple):
         halvings = lang.minimum(halvings, 6 - lang.trailing_zeros(job.grain))
         columns, rows = lang.lift(TILE_WIDTH) >> halvings, job.tile_height << halvings
         for y in loop(self.y, bottom, rows):
-            for x in loop(self.x, right, columns):
-                width = lang.minimum(columns, right - x)
+            left = Variable(self.x)
+            with lang.while_(lambda: left.value < right):  # noqa: B023
+                x, folds = left.value, job.folds != 0
+                width, lines = lang.minimum(columns, right - x), lang.clamp((right - x) // TILE_WIDTH, 1, rows)
+                left.value += columns * select(folds, lines, 1)
                 pitch = width + job.grain - 1 & -job.grain
                 # Whole vectors are read and written in place, so the last tile overlaps the task's previous one.
                 overlap = select((x > self.x) & (job.is_transparent == 0), pitch - width, 0)
-                yield Tile(x - overlap, y, self.z, width + overlap, lang.minimum(rows, bottom - y), pitch)
+                height = select(folds, lines, lang.minimum(rows, bottom - y))
+                yield Tile(x - overlap, y, self.z, width + overlap, height, pitch)
 
     def open_source(self, address: Value, image: Value) -> View:
         """The task's channels of an image, which are first packed if the job asks for it."""
