@@ -109,9 +109,11 @@ def sweep(first, end):
     guards.install()
     torch.empty_strided = guarded_empty
     torch.set_num_threads(1)
+    targets.jobs.THREAD_WORK = 10  # so that small images are cut into bands too
     runnable = targets.runnable()
     for seed, target in zip(range(first, end), itertools.cycle([*runnable, runnable[0]][:7]), strict=False):
         print(seed, target.name, file=sys.stderr, flush=True)
+        rw.set_threads((1, 7)[seed % 4 == 0])
         with targets.use(target):
             check(seed)
 

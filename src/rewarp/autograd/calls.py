@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,6 +53,8 @@ class Call(Operation):
 
     def lengths(self, size: Any, *inputs: Tensor) -> Sequence[Any]:
         """The result's shape, from lengths that may be symbols. `size` is the spatial one, if the options give it."""
+        for length in itertools.chain(size if type(size) is tuple else (), *(tensor.shape for tensor in inputs)):
+            int(length)  # pins the symbol
         return self.result.shape
 
 

@@ -25,7 +25,7 @@ from rewarp.lang import Array, Fields, Value, Variable, blocks, float64, int32, 
 from rewarp.model import formats
 from rewarp.model.gradients import Line, through_perspective, weighted_sum
 from rewarp.model.grid import Grid
-from rewarp.model.positions import AFFINE, Maps
+from rewarp.model.positions import AFFINE, Maps, Matrix
 from rewarp.targets.gpu import Kernel, Launch, Table
 
 _TURNS = 16  # channels that a scattering thread takes in turn
@@ -210,12 +210,8 @@ def slopes(
     source: Value,
     *others: Value,
 ) -> None:
-    item, working, kind = (
-        _Item(shape, record, False, gradient, others),
-        shape.locator.working,
-        shape.locator.source.positions,
-    )
-    job, rank = item.job, item.rank
+    item = _Item(shape, record, False, gradient, others)
+    job, rank, working, kind = item.job, item.rank, shape.locator.working, shape.locator.source.positions
     pixels = View.of(Access(shape.source, 0), source, job.source, item.image, int64)
     results = View.of(Access(shape.target, 0), target, job.target, item.tile.image, int64)
     matrix = None if evaluates or isinstance(kind, Maps) else _Matrix(rank + kind.perspective, rank)
@@ -241,15 +237,14 @@ def slopes(
                 factor = item.gradient(index, channel)
                 for total, value in zip(sums, taps(window, line, channel), strict=True):
                     total.value = lang.fma(value, factor, total.value)
-            summed = Line(
-                *(weighted_sum(terms, [one.value for one in sums]) for terms in (window.weights, window.slopes))
-            )
+            values = [total.value for total in sums]
+            summed = Line(weighted_sum(window.weights, values), weighted_sum(window.slopes, values))
             for total, share in zip(totals, summed.shares_of_slopes(weights, others_slopes), strict=True):
                 total.value += share
         parts = [total.value for total in totals]
         if matrix:
             place, parts = item.places.absolute(index[:rank]), [part.to(float64) for part in parts]
-            if kind != AFFINE:
+            if isinstance(kind, Matrix) and kind.perspective:
                 parts = through_perspective(parts, AFFINE.at(item.places.matrix(rank), place, [0.0] * (rank + 1)))
             matrix.add(parts, place)
             continue
@@ -267,9 +262,8 @@ class _Matrix:
         self._entries = [Variable(0, float64) for _ in range(rows * (rank + 1))]
 
     def add(self, gradients: Sequence[Value], index: Sequence[Value]) -> None:
-        for entry, (gradient, factor) in zip(
-            self._entries, itertools.product(gradients, [*index, lang.lift(1, float64)]), strict=True
-        ):
+        products = itertools.product(gradients, [*index, lang.lift(1, float64)])
+        for entry, (gradient, factor) in zip(self._entries, products, strict=True):
             entry.value = lang.fma(gradient, factor, entry.value)
 
     def write(self, shared: Value, matrices: Value, parts: Fields) -> None:

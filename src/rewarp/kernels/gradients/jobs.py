@@ -7,12 +7,13 @@ planar. Every job takes the operands that `staging` lists.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rewarp import arrays, lang, targets
-from rewarp.kernels.gradients import locate, scatter, slopes
+from rewarp.kernels.gradients import locate, scatter, slopes, survey
 from rewarp.kernels.gradients.staging import PLANE_BYTES, POSITIONS, TILE_PIXELS, TILE_ROWS, Record, Staging, lane_count
 from rewarp.kernels.gradients.taps import Locator
 from rewarp.kernels.sampling.job import map_strides, source_axes
@@ -25,7 +26,8 @@ from rewarp.model.sampling import Sampling
 from rewarp.model.sampling_weights import tap_count
 
 _BAND_BYTES = 4 << 20
-_MOST_BANDS = 8  # for the sake of memory alone: each band looks at every position
+_MOST_BANDS = 8  # for the sake of memory alone: with scattered positions, each band looks at all of them
+_SURVEYED_BANDS = 4  # from so many on, a survey costs less than it saves
 _TASK_WORK = 50_000  # nanoseconds
 
 
@@ -110,7 +112,7 @@ class Backward(NamedTuple):
         )
 
 
-def scatter_work(backward: Backward, target: Grid) -> targets.Program:
+def scatter_work(backward: Backward, target: Grid) -> targets.Program | Callable[..., None]:
     """The target is the source's gradient, with its channels innermost or in planes as the source has them."""
     problem, working = backward.problem, backward.working
     channels, (length, *inner) = target.channels, target.size
@@ -125,12 +127,30 @@ def scatter_work(backward: Backward, target: Grid) -> targets.Program:
     bands, band_bytes = -(-length // band), (band + 1) * strides[0] + (lane_count() + 1) * max(pixel, 8 * lane_count())
 
     locator = backward.locator("scatter", band_bytes)
-    ends = block, target.is_planar, problem.result.element, target.element
+    ends = block, target.is_planar, problem.result.element, target.element, bands >= _SURVEYED_BANDS
     kernel = targets.kernel(
         scatter.scatter, scatter.Scatterer(problem.rank, backward.taps, locator.offset, working, *ends)
     )
     sums, buffers = target._replace(strides=strides), (TILE_WIDTH * pixel, band_bytes)
-    return backward.program(kernel, locator, sums, target, blocks * bands, (bands, band), buffers)
+    program = backward.program(kernel, locator, sums, target, blocks * bands, (bands, band), buffers)
+    return _after_survey(backward, locator, target, program) if ends[-1] else program
+
+
+def _after_survey(backward: Backward, locator: Locator, target: Grid, second: targets.Program) -> Callable[..., None]:
+    rank, parts, width = backward.problem.rank, _slope_parts(backward), backward.problem.result.size[-1]
+    kernel, slices = (
+        targets.kernel(survey.survey, rank, backward.taps, locator.offset),
+        target._replace(strides=(1,) * rank),
+    )
+    first = backward.program(kernel, locator, slices, target, backward.items * parts[0], parts, (0, 0))
+    size = backward.items * math.prod(parts) * -(-width // TILE_WIDTH) * survey.REACH.size
+
+    def work(result: Any, *inputs: Any) -> None:
+        reaches = np.empty(size, np.uint8)
+        targets.launcher()(first.code, reaches, *inputs)
+        targets.launcher()(second.code, result, *inputs, reaches)
+
+    return work
 
 
 def matrix_parts(backward: Backward) -> int:

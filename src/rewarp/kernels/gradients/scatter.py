@@ -13,9 +13,10 @@ from typing import NamedTuple
 from rewarp import lang
 from rewarp.arrays import Element
 from rewarp.kernels.gradients import staging as stages
-from rewarp.kernels.gradients.staging import GRADIENT, TARGET, Record, Staging, lane_count
+from rewarp.kernels.gradients.staging import GRADIENT, POSITIONS, TARGET, Record, Staging, lane_count
+from rewarp.kernels.gradients.survey import REACH
 from rewarp.kernels.sampling.staging import Tile, each_run
-from rewarp.lang import SEGMENT, Array, Fields, Type, Value, int64, loop, pointer, select, when
+from rewarp.lang import SEGMENT, Array, Fields, Type, Value, Variable, int64, loop, pointer, select, when
 from rewarp.model import formats
 
 _UNROLLED_TAPS = 16
@@ -30,6 +31,7 @@ class Scatterer(NamedTuple):
     is_planar: bool  # of both gradients, which otherwise have their channels innermost
     gradient: Element
     target: Element
+    is_surveyed: bool  # a last operand holds the reach of each tile
 
     @property
     def pixel(self) -> Type:
@@ -56,11 +58,26 @@ def scatter(scatterer: Scatterer, record: Value, operands: Value, task: Value, s
         with when(source_image == image):
             arrays = stages.position_arrays(job, addresses, item)
             gradient = addresses[GRADIENT] + gradient_image * job.gradient.batch + channel * job.gradient.channel
-            for tile in stages.tiles_of(job, 0, stages.strip_count(job)):
+            for tile in _tiles_for_band(scatterer, job, addresses, item, first, count):
                 with when(lang.call(job.locate, int64, record, arrays.address, scratch, first, count, *tile) != 0):
                     _add_tile(scatterer, job, staging, tile, stages.corner(gradient, job.gradient, tile), pixels, sums)
     target = addresses[TARGET] + image * job.target.batch + channel * job.target.channel
     _write_band(scatterer, job, sums, target, first, count)
+
+
+def _tiles_for_band(
+    scatterer: Scatterer, job: Fields, operands: Array, item: Value, first: Value, count: Value
+) -> Iterator[Tile]:
+    if not scatterer.is_surveyed:
+        yield from stages.tiles_of(job, 0, stages.strip_count(job))
+        return
+    reaches = Array(operands[POSITIONS + 1 + job.last_map + job.has_links], REACH)
+    number = Variable(stages.first_tile(job, item))
+    for tile in stages.tiles_of(job, 0, stages.strip_count(job)):
+        reach = reaches[number.value].to(int64)
+        with when((reach[0] < first + count) & (reach[1] >= first)):
+            yield tile
+        number.value += 1
 
 
 def _add_tile(

@@ -90,6 +90,11 @@ def strip_count(job: Fields) -> Value:
     return count
 
 
+def first_tile(job: Fields, item: Value, strip: lang.Operand = 0) -> Value:
+    """The number of a strip's, counted through the items."""
+    return (item * strip_count(job) + strip) * parts_of(job.size[0], lang.lift(TILE_WIDTH))
+
+
 def tiles_of(job: Fields, first_strip: lang.Operand, end_strip: Value) -> Iterator[Tile]:
     in_slice, lanes = parts_of(job.size[1], job.tile_height), lane_count()
     for strip in loop(first_strip, end_strip):
