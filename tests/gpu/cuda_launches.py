@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rewarp as rw
+from rewarp.targets import gpu
 from tests.gpu import simulated_cuda, simulated_frameworks
 from tests.gpu.families import FAMILIES, TURN, assert_like_the_cpu, make
 from tests.gpu.simulated_cuda import CONTEXTS, state
@@ -108,6 +109,12 @@ def test_host_arrays_go_there_and_back_and_leave_no_memory(image, name, context)
     assert state.contexts == [0] and held[1] == held[3]
 
 
+def test_an_old_driver_is_named(monkeypatch):
+    monkeypatch.setattr(state, "version", 12080)
+    with pytest.raises(ValueError, match="the driver is for CUDA 12"):
+        gpu.driver("cuda").count.__wrapped__()
+
+
 def test_errors(image):
     put = FRAMEWORKS["cupy"][0]
     assert [name for name in rw.devices() if "cuda" in name] == ["cuda", "cuda:1"]
@@ -119,6 +126,6 @@ def test_errors(image):
         with pytest.raises(ValueError, match="move them first"):
             rw.resize(put(image), SIZE, device=name)
     state.room = 0
-    with pytest.raises(MemoryError, match="out of memory"):
+    with pytest.raises(MemoryError, match="(?i)out.of.memory"):
         rw.resize(image, SIZE, device="cuda")
     assert state.contexts == [0]

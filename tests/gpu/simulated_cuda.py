@@ -72,7 +72,9 @@ class _Configuration(ctypes.Structure):
     _fields_ = (("grid", c_uint * 3), ("block", c_uint * 3), ("shared", c_uint), ("stream", c_void_p))
 
 
-state = types.SimpleNamespace(contexts=[0], stream=0, capturing=None, capture_mode=0, log=[], room=1 << 40)
+state = types.SimpleNamespace(
+    contexts=[0], stream=0, capturing=None, capture_mode=0, log=[], room=1 << 40, version=13000
+)
 _folder, _functions, _sources, _kernels, _memory = tempfile.TemporaryDirectory(), {}, [], [], {}
 
 
@@ -150,9 +152,9 @@ def _exchange_mode(mode):
 
 
 def _define_driver():
-    for name in ("cuInit", "cuLibraryUnload", "cuStreamDestroy", "cuDevicePrimaryCtxRelease", "cuMemPoolSetAttribute"):
+    for name in ("cuInit", "cuStreamDestroy", "cuDevicePrimaryCtxRelease", "cuMemPoolSetAttribute"):
         _define(name)(lambda: 0)
-    _gives("cuDriverGetVersion", c_int, lambda: 13050)
+    _gives("cuDriverGetVersion", c_int, lambda: state.version)
     _gives("cuDeviceGetCount", c_int, lambda: len(CONTEXTS))
     _gives("cuDeviceGet", c_int, lambda number: number, c_int)
     _gives("cuDeviceGetAttribute", c_int, lambda attribute: _ATTRIBUTES.get(attribute, 0), c_int)
@@ -176,6 +178,7 @@ def _define_driver():
     _gives("cuDeviceGetMemPool", c_void_p, lambda: 1)
     _define("cuMemPoolGetAttribute")(lambda: 0)
     _gives("cuLibraryLoadData", c_void_p, lambda: 1)
+    _define("cuLibraryUnload")(lambda: note("unload", 0))
     _gives("cuLibraryGetKernel", c_void_p, _kernel)
     _define("cuLaunchKernelEx", POINTER(_Configuration), c_size_t, c_void_p, c_void_p)(_launch)
     for name in ("cuMemAlloc", "cuMemAllocFromPoolAsync"):

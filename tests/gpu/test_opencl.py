@@ -197,6 +197,7 @@ def test_errors(context, image, put):
         (lambda: rw.resize(image, SIZE, device="opencl:99"), ValueError, "the last one here"),
         (lambda: rw.resize(image, SIZE, device="opencl:x"), ValueError, "use one of"),
         (lambda: rw.warp(x, put(np.eye(2))), ValueError, "2x3"),
+        (lambda: rw.resize(put(np.zeros((300, 300), np.int32)), (2, 2), method="label"), ValueError, "in steps"),
         (lambda: scipy.zoom(x, 2, np.int64), TypeError, "a device takes"),
     ]:
         with pytest.raises(error, match=words):

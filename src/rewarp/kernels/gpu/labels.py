@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from rewarp import lang
@@ -10,6 +11,18 @@ from rewarp.kernels.gpu.windows import Windows
 from rewarp.kernels.separable.label import TIE
 from rewarp.lang import Type, Value, Variable, float64, select
 from rewarp.model import formats
+from rewarp.model.separable import Separable
+
+_MOST_TAPS = 1 << 14  # for labels of over a byte, since each tap may have its own
+
+
+def check(problem: Separable) -> None:
+    taps = math.prod(axis.taps for axis in problem.axes)
+    if taps > _MOST_TAPS and problem.source.element.size > 1:
+        raise ValueError(
+            f"method 'label' votes over {taps} pixels here, but a device allows {_MOST_TAPS} for "
+            f"{problem.source.element.name}; shrink in steps, use uint8 labels, or run on the CPU"
+        )
 
 
 def _rank(label: Value, element: Element) -> Value:

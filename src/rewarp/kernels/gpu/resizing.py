@@ -10,7 +10,7 @@ import numpy as np
 
 from rewarp import lang
 from rewarp.arrays import Pointer
-from rewarp.kernels.gpu import separable, tiles, windows
+from rewarp.kernels.gpu import labels, separable, tiles, windows
 from rewarp.kernels.gpu.access import WIDEST, Access, group_size, offset_type, run_length
 from rewarp.kernels.gpu.separable import Resize, Shape
 from rewarp.kernels.gpu.tiles import Tiling, bits_for
@@ -42,6 +42,8 @@ class Resizing:
     def __init__(self, problem: Separable, device: Device, is_alone: bool = True) -> None:
         shape, axes, source, result = _shape(problem, is_alone), problem.axes[::-1], problem.source, problem.result
         arithmetic, is_argmax = shape.arithmetic, problem.finish.argmax
+        if not arithmetic:
+            labels.check(problem)
         passes = (arithmetic.width, arithmetic.height, arithmetic.depth) if arithmetic else ()
         formats = [step.weights if step else None for step in passes] or [Weights(lang.float64)] * 3
         firsts = problem.result_origin[: len(axes)][::-1]

@@ -50,6 +50,7 @@ class CudaDevice(Device):
 
     def __init__(self, number: int) -> None:
         super().__init__()
+        count()  # which says what is missing
         self.number, self.handle = number, core.Device(number)
         self.name, self._capability = self.handle.name, tuple(self.handle.compute_capability)
         if self._capability < _OLDEST:
@@ -79,6 +80,8 @@ class CudaDevice(Device):
 def count() -> int:
     try:
         _checked(driver.cuInit(0))
+        if (version := _checked(driver.cuDriverGetVersion()) // 1000) < driver.CUDA_VERSION // 1000:
+            raise RuntimeError(f"the driver is for CUDA {version}, but cuda-bindings for {driver.CUDA_VERSION // 1000}")
         return _checked(driver.cuDeviceGetCount())  # type: ignore[no-any-return]
     except RuntimeError as error:  # the bindings raise one too, if there is no driver's library
         raise ValueError(
@@ -123,7 +126,7 @@ class CudaQueue(Queue):
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._outer != self.device.context:
             _checked(driver.cuCtxSetCurrent(self._outer))
-        if error and type(error) is not MemoryError and ("out of memory" in str(error).lower().replace("_", " ")):
+        if not isinstance(error, MemoryError | None) and "out of memory" in str(error).lower().replace("_", " "):
             raise MemoryError(f"{self.device.name} is out of memory; pass smaller pieces") from error
 
     def allocate(self, size: int) -> Pointer:
