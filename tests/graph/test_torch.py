@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
@@ -261,6 +262,30 @@ def test_a_scale_that_changes_between_calls(x):
 def test_checkpointed_regions(x):
     compiled = Compiled(lambda x: checkpoint(lambda x: enlarge(x).sin(), x, use_reentrant=False))
     assert compiled.check(x.requires_grad_()).claims == ["interpolate"]
+
+
+def test_branches_with_dynamic_shapes():
+    def classes(x):
+        return functional.interpolate(x, (2 * x.shape[2], 9), mode="bilinear").argmax(1)
+
+    def function(x):
+        return torch.cond(x.mean() > 0, classes, lambda x: classes(-x), (x,))
+
+    assert Compiled(function, dynamic=True).check(torch.rand(2, 3, 7, 10)).claims == ["interpolate argmax"] * 2
+
+
+def test_the_fused_operator_describes_its_result_without_this_process(x):
+    """Inductor's cache would otherwise take one process' operator for another's of the same number."""
+    result = torch.ops.rewarp.fused(10**9, [x.to("meta")], [], [2, 3], [1, 0], torch.uint8)
+    assert (result.shape, result.stride(), result.dtype) == ((2, 3), (1, 2), torch.uint8)
+
+
+def test_forward_mode_stays_with_inductor(x):
+    def function(x):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(enlarge(forward_ad.make_dual(x, x.sin())) * 2).tangent
+
+    assert not Compiled(function).check(x).claims
 
 
 def test_what_rewarp_cannot_read_stays_with_inductor(x):

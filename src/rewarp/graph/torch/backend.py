@@ -83,17 +83,18 @@ def _claims(graph: TorchGraph, outcomes: dict[Node, Any]) -> Iterator[Claim]:
         passed = [name for node in claim.fused for name in (*node.inputs, *node.outputs) if name != claim.output]
         return not graph.may_write(passed, claim.fused, claim.node, readers)
 
+    def cuts_gradient(node: Node) -> bool:
+        """As a grid does that is made under `no_grad`."""
+        return bool(graph.example(node.inputs[0]).requires_grad > graph.example(node.outputs[0]).requires_grad)
+
     for full, bare in zip(fusion.claims(graph, outcomes), fusion.claims(graph, operations), strict=True):
-        node = full.node
-        plain = Claim(node, (), outcomes[node], Fusion(), outcomes[node].inputs, node.outputs[0])
-        needs = {graph.example(one.outputs[0]).requires_grad for one in bare.fused}
-        # A grid that was made under `no_grad` passes nothing back to its matrices.
-        is_cut = any(graph.example(one.inputs[0]).requires_grad for one in bare.fused) and True not in needs
+        node, operation = full.node, outcomes[full.node]
+        plain = Claim(node, (), operation, Fusion(), operation.inputs, node.outputs[0])
         if full.fused and operators.can_fuse(full, graph) and is_safe(full) and not _is_deep(full, graph):
             yield full
-        elif bare.fused and is_safe(bare) and not is_cut:
+        elif bare.fused and is_safe(bare) and not any(map(cuts_gradient, bare.fused)):
             yield bare
-        elif operators.function_of(plain.operation) or operators.can_fuse(plain, graph):
+        elif operators.function_of(operation) or operators.can_fuse(plain, graph):
             yield plain
         else:
             outcomes[node] = Declined("its converter gave no differentiable function")

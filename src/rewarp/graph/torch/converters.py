@@ -13,7 +13,7 @@ from rewarp.arrays import Geometry, dense_strides, element_of
 from rewarp.compat import torch as drop_in
 from rewarp.graph import neighbours
 from rewarp.graph.neighbours import ArgMax, Convert, Transpose
-from rewarp.graph.nodes import Graph, Node
+from rewarp.graph.nodes import Declined, Graph, Node
 from rewarp.graph.operations import Call, Operation, Saving
 from rewarp.graph.registry import Converter, register
 from rewarp.graph.resizing import Resize, unchanged
@@ -55,6 +55,8 @@ def _call(inputs: tuple[str | None, ...], saving: Saving, function: Callable[...
 def _interpolate(node: Node, graph: Graph, x: Any, size: Any, scale: Any, mode: str, *options: Any) -> Operation:
     source, dtype = _types(node, graph)
     result = node.original.meta["example_value"].dtype
+    if any(name in graph.tensors and name not in graph.constants for name in node.inputs[1:]):
+        raise Declined("its size or its scale is a tensor")
     scale = tuple(map(float, scale)) if isinstance(scale, list | tuple) else scale and float(scale)
 
     def function(x: Any, size: Any) -> Any:

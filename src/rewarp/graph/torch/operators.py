@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from rewarp.graph.fusion import Claim
 from rewarp.graph.operations import Call, Fusion, Operation
@@ -25,32 +26,34 @@ class _Fused(NamedTuple):
     operation: Any
     fusion: Fusion
     arguments: Any  # with the types `Tensor` and `SymInt` in place of those that each call gives
-    order: list[int]  # of the result's axes in memory
-    dtype: Any
-
-    def allocate(self, shape: Sequence[Any]) -> Any:
-        return torch.empty_permuted(shape, self.order, dtype=self.dtype, device="cpu")
 
 
-_fused: list[_Fused] = []  # an operator takes only plain values, so it is given a place in this
+_fused: list[_Fused] = []
+"""An operator takes only plain values, so it is given a place in this. Inductor's cache outlives the process and its
+places, so all that Inductor needs to know of the result is among the operator's other arguments."""
 
 
-def _run(number: int, tensors: list[Any], lengths: list[int], shape: list[int]) -> Any:
-    fused = _fused[number]
+def _allocate(*arguments: Any) -> Any:
+    *_, shape, order, dtype = arguments
+    return torch.empty_permuted(shape, order, dtype=dtype, device="cpu")
+
+
+def _run(number: int, tensors: list[Any], lengths: list[int], *description: Any) -> Any:
+    operation, fusion, arguments = _fused[number]
     given = {torch.Tensor: (tensor.numpy(force=True) for tensor in tensors), torch.SymInt: iter(lengths)}
-    arrays = torch.fx.node.map_aggregate(fused.arguments, lambda one: next(given[one]) if one in given else one)
-    result = fused.allocate(shape)
-    fused.operation.run(fused.fusion, "cpu", *arrays, out=result.numpy())
+    arrays = torch.fx.node.map_aggregate(arguments, lambda one: next(given[one]) if one in given else one)
+    result = _allocate(*description)
+    operation.run(fusion, "cpu", *arrays, out=result.numpy())
     return result
 
 
 _library = torch.library.Library("rewarp", "FRAGMENT")
-_library.define("fused(int number, Tensor[] tensors, SymInt[] lengths, SymInt[] shape) -> Tensor")
+_library.define(
+    "fused(int number, Tensor[] tensors, SymInt[] lengths, SymInt[] shape, int[] order, ScalarType dtype) -> Tensor"
+)
 _library.impl("fused", _run, "CPU")
 _library.impl("fused", torch.library.fallthrough_kernel, "Autograd")
-torch.library.register_fake(
-    "rewarp::fused", lambda number, tensors, lengths, shape: _fused[number].allocate(shape), lib=_library
-)
+torch.library.register_fake("rewarp::fused", _allocate, lib=_library)
 
 
 def add_fused(claim: Claim, graph: TorchGraph, traced: Any) -> Any:
@@ -69,27 +72,24 @@ def add_fused(claim: Claim, graph: TorchGraph, traced: Any) -> Any:
             tensors.append(graph.arguments[name])
         arguments.append(torch.Tensor if is_tensor else torch.fx.node.map_aggregate(graph.example(name), mark))
     result = graph.example(claim.output)
-    _fused.append(_Fused(claim.operation, claim.fusion, tuple(arguments), _order(result), result.dtype))
+    _fused.append(_Fused(claim.operation, claim.fusion, tuple(arguments)))
     numbers = traced.materialize_symints([*lengths, *result.shape])
-    parts = len(_fused) - 1, tensors, numbers[: len(lengths)], numbers[len(lengths) :]
+    parts = len(_fused) - 1, tensors, numbers[: len(lengths)], numbers[len(lengths) :], _order(result), result.dtype
     return traced.call_function(torch.ops.rewarp.fused.default, parts)
 
 
 def can_fuse(claim: Claim, graph: TorchGraph) -> bool:
     """Not with lengths that depend on a tensor's values, such as the number of boxes that a detector has kept."""
-    values = leaves([graph.example(name) for name in (*claim.inputs, claim.output)])
-    is_known = not torch.fx.experimental.symbolic_shapes.free_unbacked_symbols(
-        [one for one in values if one is not None]
-    )
-    return is_known and not graph.example(claim.output).requires_grad
+    values = [one for one in leaves([graph.example(name) for name in (*claim.inputs, claim.output)]) if one is not None]
+    return not free_unbacked_symbols(values) and not graph.example(claim.output).requires_grad
 
 
 def function_of(operation: Operation) -> Callable[..., Any] | None:
     if isinstance(operation, AffineSample):
         return functools.partial(_warp, operation)
-    return (
-        functools.partial(operation.function, device=None) if isinstance(operation, Call) else operation.differentiable
-    )
+    if isinstance(operation, Call):
+        return functools.partial(operation.function, device=None)
+    return operation.differentiable
 
 
 def add_call(claim: Claim, graph: TorchGraph, traced: Any, has_channels_last: bool) -> Any:
@@ -107,6 +107,7 @@ def add_call(claim: Claim, graph: TorchGraph, traced: Any, has_channels_last: bo
 
 
 def _order(tensor: Any) -> list[int]:
+    """Of its axes in memory."""
     return sorted(range(tensor.ndim), key=lambda axis: -likely(tensor.stride(axis)))
 
 

@@ -30,6 +30,8 @@ class TorchGraph(Graph):
         nodes = [self._node(node) for node in traced.nodes if node.op.startswith("call")]
         self.arguments |= {node.name: node for node in traced.nodes}
         tensors = {node.name: tensor for node in traced.nodes if (tensor := _tensor(example(node)))}
+        if any(node.op_type.endswith("_dual_level") for node in nodes):  # any tensor may then have a tangent
+            tensors = {}
         numbers = {name: one for name, one in self.arguments.items() if name and type(one) in (int, float)}
         tensors |= dict.fromkeys(numbers, Tensor("float64", ()))
         constants = {name: functools.partial(np.array, number) for name, number in numbers.items()}
