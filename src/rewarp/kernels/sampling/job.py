@@ -38,7 +38,8 @@ _PACKED_BYTES = 256 << 10  # of planes that are packed together, so that they st
 _MOST_PACKED_BYTES = 4 << 20
 _TILE_BYTES = 64 << 10  # of results with their channels in lanes
 _PATCH_BYTES = 32 << 10
-_TASK_WORK = 40_000  # nanoseconds
+_THREAD_TASKS = 16
+_TASK_WORK = 20_000, 300_000  # nanoseconds; longer tasks share fewer lines of memory with other threads
 _PACKED_TASK_WORK = 10_000_000  # each task packs anew
 
 
@@ -212,8 +213,10 @@ def job(problem: Sampling, *, may_be_smooth: bool = True) -> targets.Job:
     line = abs(source.strides[-2])
     competes = (line % 512 == 0 or line > 8192) and not variants.in_squares
     narrows = isinstance(positions, Matrix) and pitch == TILE_WIDTH and competes
-    task_pixels = max(int((_PACKED_TASK_WORK if blocks.packs else _TASK_WORK) * blocks.number / work), 1)
-    task_rows = rows * (max(task_pixels // (width * rows), 1) if blocks.packs else 4 if narrows else 1)
+    total = work * result.batch * width * height * depth
+    share = min(max(total / (_THREAD_TASKS * targets.get_threads()), _TASK_WORK[0]), _TASK_WORK[1])
+    task_pixels = max(int((_PACKED_TASK_WORK if blocks.packs else share) * blocks.number / work), 1)
+    task_rows = rows * max(task_pixels // (width * rows), 4 if narrows else 1)
     task_width = -(-width // (-(-width * min(task_rows, height) // task_pixels) * TILE_WIDTH)) * TILE_WIDTH
     items, task_boxes = result.batch, 1
     if boxes and blocks.packs:
@@ -269,7 +272,7 @@ def job(problem: Sampling, *, may_be_smooth: bool = True) -> targets.Job:
         kernel = targets.kernel(tiles.pool, boxes.reduce, blender.arithmetic.working, result.element)
     else:
         kernel = targets.kernel(tiles.sample)
-    total, operands = work * result.batch * width * height * depth, 2 + max(len(problem.maps), 1) + problem.picks_images
+    operands = 2 + max(len(problem.maps), 1) + problem.picks_images
     return targets.Job(kernel, lang.pack(record), tasks, places[-1], total, operands, tables)
 
 
