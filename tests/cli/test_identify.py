@@ -30,6 +30,7 @@ def by_torch(**options):
     return run
 
 
+@pytest.mark.x86_peer
 @pytest.mark.parametrize(
     ("peer", "options"),
     [
@@ -83,6 +84,7 @@ def test_another_rounding_is_told_from_another_filter(photo):
         assert str(found).startswith("No convention matches")
 
 
+@pytest.mark.x86_peer
 def test_tensors_have_their_own_layout(photo):
     x = torch.from_numpy(np.array(photo)).permute(2, 0, 1)[None]
     found = rw.identify(x, torch.nn.functional.interpolate(x, SIZE, mode="bilinear"))

@@ -54,6 +54,7 @@ def test_bad_sizes(rewarp, typed):
     assert "800x600 (width first)" in rewarp(f"resize in.png out.png --size={typed}", status=2)
 
 
+@pytest.mark.x86_peer
 def test_like_gives_that_library_s_pixels(rewarp, photo):
     photo.save("in.jpg")
     rewarp("resize in.jpg pillow.png --size 20x15 --like Pillow --method bicubic")

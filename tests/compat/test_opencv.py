@@ -41,6 +41,7 @@ def test_constants_have_opencvs_values():
     assert {name: getattr(opencv, name) for name in names} == {name: getattr(cv2, name) for name in names}
 
 
+@pytest.mark.x86_peer
 @spread(42, method=NAMES, dtype=TYPES, channels=[1, 2, 3, 4])
 def test_resize(rng, method, dtype, channels):
     flag = getattr(cv2, f"INTER_{method}")
@@ -56,6 +57,7 @@ def test_resize(rng, method, dtype, channels):
             assert_array_equal(actual, expected, f"{x.shape}, {given}")
 
 
+@pytest.mark.x86_peer
 @spread(
     60,
     function=["warpAffine", "warpPerspective", "remap"],
@@ -91,6 +93,7 @@ def test_warps(rng, function, method, dtype, channels, border):
         assert_agrees(actual, expected, 0.001 * (method == "NEAREST" and function != "remap"))
 
 
+@pytest.mark.x86_peer
 @spread(10, method=NAMES[:5], channels=[1, 2, 3], form=["fixed", "relative", "fixed relative"], border=[0, 1, 5, 0])
 def test_fixed_point_and_relative_maps(rng, method, channels, form, border):
     x, old = image(rng, (40, 50), channels, "uint8"), image(rng, (33, 71), channels, "uint8")
@@ -102,6 +105,7 @@ def test_fixed_point_and_relative_maps(rng, method, channels, form, border):
     assert_agrees(*(library.remap(x, *maps, flags, old.copy(), border) for library in (opencv, cv2)))
 
 
+@pytest.mark.x86_peer
 @pytest.mark.parametrize("channels", [1, 2])
 def test_nearest_ties_go_opencvs_way(rng, channels):
     x, matrix = image(rng, (20, 30), channels, "uint8"), np.float32([[2, 0, 3], [0, 2, 1]])
@@ -125,6 +129,7 @@ def test_rotation_matrix():
     assert_allclose(*(library.getRotationMatrix2D((10.3, 7), 33, 1.2) for library in (opencv, cv2)), rtol=1e-14)
 
 
+@pytest.mark.x86_peer
 def test_dst_is_written_if_it_suits_and_a_single_channel_loses_its_axis(rng):
     x, dst = noise(rng, (20, 30, 1)), np.zeros((7, 9), np.uint8)
     assert opencv.resize(x, (9, 7), dst) is dst
@@ -133,12 +138,14 @@ def test_dst_is_written_if_it_suits_and_a_single_channel_loses_its_axis(rng):
     assert_array_equal(opencv.warpAffine(x, np.eye(2, 3), None), x[..., 0], strict=True)
 
 
+@pytest.mark.x86_peer
 def test_singular_matrices_and_further_channels(rng):
     x = noise(rng, (9, 9, 6))
     for matrix in (np.zeros((2, 3)), np.float32([[1, 0, 4.3], [0, 1, 0]])):
         assert_agrees(*(library.warpAffine(x, matrix, (9, 9), borderValue=(1, 2, 3)) for library in (opencv, cv2)))
 
 
+@pytest.mark.x86_peer
 def test_plans(rng):
     x, spec, matrix = noise(rng, (20, 30, 3)), rw.Spec((20, 30, 3), "uint8"), np.float64([[1, 0.2, 1], [0, 1, 2]])
     assert_array_equal(rw.plan(opencv.resize, spec, (9, 7))(x), cv2.resize(x, (9, 7)))

@@ -149,7 +149,12 @@ def test_named_colours_transform_objects_and_the_other_byte_order(rng):
     assert_array_equal(pillow.transform(image, (40, 30), method, fillcolor="teal"), expected)
     little = picture(rng, "I;16", (20, 30))
     big = Image.frombytes("I;16B", little.size, np.asarray(little).astype(">u2").tobytes())
-    for call in (lambda x: pillow.resize(x, (9, 7)), lambda x: pillow.rotate(x, 9, pillow.BILINEAR)):
+    for call in (
+        lambda x: pillow.resize(x, (9, 7)),
+        lambda x: pillow.resize(x, (4, 3), reducing_gap=2),
+        lambda x: pillow.rotate(x, 9, pillow.BILINEAR),
+        lambda x: pillow.transform(x, (20, 20), pillow.MESH, [((0, 0, 9, 9), range(8))], fillcolor=513),
+    ):
         assert call(big).mode == "I;16B"
         assert_array_equal(call(big), call(little))
 

@@ -23,6 +23,7 @@ def assert_agrees(actual, expected, atol):
     assert_allclose(actual.double(), expected.double(), rtol=0, atol=atol)
 
 
+@pytest.mark.x86_peer
 @pytest.mark.parametrize(("mode", "rank", "antialias"), MODES)
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_interpolate(rng, mode, rank, antialias, dtype):

@@ -28,7 +28,7 @@ from rewarp.model.filters import Cubic, Filter, Linear, Nearest
 from rewarp.model.grid import Grid
 from rewarp.model.positions import AFFINE, Matrix
 from rewarp.model.roundings import Truncate
-from rewarp.model.sampling import Sampling
+from rewarp.model.sampling import Sampling, encode
 from rewarp.ops import arguments, matrices, sampling, separable
 from rewarp.ops.engine import Planner, Recipe, freeze, run
 
@@ -211,6 +211,19 @@ def _by_mesh(image: Image, mode: str, size: Any, mesh: Any, resample: int, fillc
     return _run(_plan_mesh, image, mode, options, fillcolor, rows)
 
 
+def _paint(outputs: Any, result: Geometry, fill: Any) -> None:
+    is_on_device = type(outputs) is arrays.Pointer
+    canvas = (
+        np.empty(result.shape, arrays.numpy_type(result.element))
+        if is_on_device
+        else _sampling.as_array(outputs, result)
+    )
+    canvas[:1] = np.frombuffer(encode(fill if type(fill) is tuple else (fill,), result.element), canvas.dtype)
+    canvas[1:] = canvas[:1]  # far quicker than repeating a pixel
+    if is_on_device:
+        outputs.queue.write(outputs, canvas)
+
+
 def _plan_mesh(options: tuple[Any, ...], x: Geometry, rows: Geometry, _: None) -> Recipe:
     size, resample, stored, overlays, fill = options
     source, result, target = grids(x, size_of(size), None)[1:]
@@ -233,9 +246,7 @@ def _plan_mesh(options: tuple[Any, ...], x: Geometry, rows: Geometry, _: None) -
 
     def work(outputs: Any, pixels: Any, numbers: Any) -> None:
         if not is_covered:
-            canvas = _sampling.as_array(outputs, result)
-            canvas[:1] = fill
-            canvas[1:] = canvas[:1]  # far quicker than repeating a pixel
+            _paint(outputs, result, fill)
         first_output, first_row = arrays.address(outputs), arrays.address(numbers)
         for part, offset, row_offset in parts:
             separable.perform(part, first_output + offset, pixels, first_row + row_offset)
