@@ -56,7 +56,7 @@ class _Probes(Operation):
 
         probed = np.zeros(pieces, np.int64)
         np.bitwise_or.at(probed, runs["piece"], runs["members"])
-        results = [probed, sides]
+        results: list[Any] = [probed, sides]
         for level in range(runs["level"].max(initial=0) + 1):
             own = runs[runs["level"] == level]
             weights = own["weight"] / np.bincount(own["piece"], own["weight"])[own["piece"]]

@@ -74,8 +74,8 @@ def _work(
     terms = math.prod(problem.result.size) * backward.taps**problem.rank * (backward.items if backward.has_links else 1)
     image = _Image(source_axes(problem._replace(source=tapped)))
     strides = strides_of(source), strides_of(problem.result), strides_of(target)
-    numbers = source.channels, terms, source.batch * target.batch_stride, tiling.blocks(1)[:2]
-    record = lang.pack(_Record(image, placing, tiling, *strides, *numbers))
+    low_parts, parts = source.batch * target.batch_stride, tiling.blocks(1)[:2]
+    record = lang.pack(_Record(image, placing, tiling, *strides, source.channels, terms, low_parts, parts))
     arrays = 4 + len(problem.maps) + backward.has_links + (body is scatter and option)
     launch, fill = Launch(Kernel(body, (shape, option), arrays), record, tiling.blocks(1), *block), Table(backward.fill)
 
