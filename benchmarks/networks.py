@@ -1,6 +1,7 @@
 """Small PyTorch networks that resample, and their export to ONNX."""
 
 import io
+import logging
 import warnings
 from collections.abc import Sequence
 
@@ -110,6 +111,7 @@ def export(network: nn.Module, shape: Sequence[int], dynamic_axes: Sequence[int]
     with warnings.catch_warnings(action="ignore"):
         example = (torch.zeros(*shape),)
         if not traces:
+            logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists what torchvision would add
             program = torch.onnx.export(network.eval(), example, input_names=["x"], opset_version=20, verbose=False)
             return program.model_proto.SerializeToString()
         torch.onnx.export(
