@@ -8,7 +8,6 @@ import torch
 from torch.testing import assert_close
 
 import rewarp as rw
-from rewarp.targets.gpu import cuda
 from tests.autograd.cases import draw, gradients
 from tests.gpu.recording import launched_by
 
@@ -80,6 +79,7 @@ def test_deterministic_sums_do_not_depend_on_the_order(device, dtype):
 
 @pytest.mark.parametrize("name", ["grid", "warp-volume", "warp-shared-perspective", "affine-grid"])
 def test_kernels_compile_for_cuda_without_spills(rng, name):
+    cuda = pytest.importorskip("rewarp.targets.gpu.cuda")
     function, inputs = draw(rng, name, torch.float32)
     with deterministic() if "warp" in name else contextlib.nullcontext():
         sources = launched_by(lambda: (second_gradients if name == "grid" else gradients)(function, inputs))
