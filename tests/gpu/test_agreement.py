@@ -38,7 +38,7 @@ def target():
     """The CPU's own tests go through its instruction sets."""
 
 
-@pytest.mark.parametrize("seed", range(400 if os.environ.get("REWARP_GPU_SWEEP") else 16))
+@pytest.mark.parametrize("seed", range(400 if os.environ.get("REWARP_GPU_SWEEP") else 32))
 def test_random_calls(seed):
     setting = Setting.draw(Random(seed), targets.current().name)
     for call, judge in seeds.problems(seed, 3):

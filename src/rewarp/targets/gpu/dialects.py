@@ -115,6 +115,7 @@ CUDA = Dialect(
 #define bits_of_f32 __float_as_uint
 #define f32_of_bits(bits) __uint_as_float((u32)(bits))
 #define round_to_int32 __float2int_rn
+#define restrict __restrict__
 #define accumulate_f32 atomicAdd
 extern __shared__ uint4 shared[];
 __device__ inline f32 widen_half(u16 bits) {

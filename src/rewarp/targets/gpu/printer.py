@@ -39,7 +39,7 @@ def source(function: Function, dialect: Dialect) -> Source:
         printer.point(shared, "shared", f"({dialect.spaces['shared']}u8*)shared")
     printer.block(body)
     # A compiler moves a load out of a loop, or through the read-only cache, only if nothing can be stored over it.
-    parameters = [dialect.array.format(name, "" if name in printer.changing else "__restrict__") for name in names]
+    parameters = [dialect.array.format(name, "" if name in printer.changing else "restrict") for name in names]
     fields = tuple(sorted(printer.fields, key=lambda formula: formula.last))
     parameters += [f"i64 first{axis}" for axis in range(3)] + [f"i64 {printer.fields[field]}" for field in fields]
     parameters += dialect.shared_parameters * (shared.number in used)
