@@ -96,5 +96,5 @@ def draw(rng, name, dtype=torch.float64):
 def gradients(function, inputs, seed=0):
     """Of a fixed random weighting of the result."""
     result = function(*inputs)
-    weights = torch.from_numpy(np.random.default_rng(seed).uniform(-1, 1, result.shape)).to(result.dtype)
+    weights = torch.from_numpy(np.random.default_rng(seed).uniform(-1, 1, result.shape)).to(result)
     return torch.autograd.grad(result, inputs, weights)

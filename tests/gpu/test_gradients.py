@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 import rewarp as rw
-from tests.autograd.cases import draw, gradients
+from tests.autograd.cases import CASES, draw, gradients
 from tests.gpu.recording import launched_by
 
 
@@ -85,3 +85,11 @@ def test_kernels_compile_for_cuda_without_spills(rng, name):
         sources = launched_by(lambda: (second_gradients if name == "grid" else gradients)(function, inputs))
     own = {one.text: one for one in sources if one.name.split("_", 1)[1] in ("scatter", "slopes", "sum_grid")}
     assert own and not any(cuda.assemble(source, "sm_90")[1] for source in own.values())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no CUDA device")
+def test_cuda_tensors(rng):
+    for name in CASES:
+        function, inputs = draw(rng, name)
+        moved = [one.detach().cuda().requires_grad_() for one in inputs]
+        assert_close([one.cpu() for one in gradients(function, moved)], list(gradients(function, inputs)), msg=name)
