@@ -4,12 +4,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import paddle
 import pytest
-from paddle.nn import functional
 
 from rewarp.graph import Session
 from tests.graph.models import assert_same
+
+paddle = pytest.importorskip("paddle")  # it has no wheel for Linux on Arm
+functional = paddle.nn.functional
 
 F, SUFFIXES = np.float32, [".json", ".pdmodel"]
 MODELS = Path(__file__).parents[1] / "data" / "paddle_models"

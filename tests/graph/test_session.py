@@ -53,6 +53,21 @@ def test_paths_bytes_and_external_weights(network, feed, tmp_path):
         Session(tmp_path / "m.onnx", claim="all")
 
 
+def test_external_scales_and_a_truncated_weights_file(network, feed, tmp_path):
+    expected, path = host_run(network, feed), tmp_path / "m.onnx"
+    onnx.save(network, path, save_as_external_data=True, location="weights", size_threshold=0)
+    assert_same(Session(path, claim="all").run(None, feed), expected)
+    (tmp_path / "weights").write_bytes((tmp_path / "weights").read_bytes()[:-1])
+    with pytest.raises(ValueError, match="weights is missing, or too short for the weight"):
+        Session(path, claim="all")
+
+
+def test_a_scalar_may_follow_an_array(feed):
+    feed["power"] = np.array(2, F)
+    session = check(model([resize("x", "a"), node("Pow", "a power", "y")], feed, TWICE), feed, "Resize")
+    assert_same(session.run(None, feed | {"power": F(2)}), session.run(None, feed))
+
+
 def test_inputs_and_outputs_are_described_as_onnxruntime_does(feed):
     proto = model([resize("x", "y"), node("ArgMax", "y", "z")], feed, TWICE, "z y")
     proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"

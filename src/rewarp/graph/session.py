@@ -74,8 +74,7 @@ class Session:
         """The outputs of these names, or all of them, as NumPy arrays."""
         outputs = self._graph.outputs if not output_names else self._outputs(output_names)
         try:
-            key = tuple([(name, array.shape, array.dtype) for name, array in input_feed.items()])
-            chosen = self._by_shapes[key]
+            chosen = self._by_shapes[_signature(input_feed)]
         except (AttributeError, KeyError):
             input_feed = self._checked(input_feed)
             chosen = self._choose(input_feed)
@@ -99,7 +98,7 @@ class Session:
                 _remember(self._by_magnitudes, magnitudes, known)
             chosen = known
         if len(arrays) == len(feed):
-            _remember(self._by_shapes, tuple((name, one.shape, one.dtype) for name, one in arrays.items()), chosen)
+            _remember(self._by_shapes, _signature(arrays), chosen)
         return chosen
 
     def _checked(self, feed: Any) -> dict[str, Any]:
@@ -126,6 +125,10 @@ class Session:
             if len(shape) != array.ndim or any(expected not in (None, length) for expected, length in pairs):
                 raise ValueError(f"input {name!r} has shape {array.shape}, but the model takes {shape}")
         return array
+
+
+def _signature(feed: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple([(name, type(array), array.shape, array.dtype) for name, array in feed.items()])
 
 
 def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:

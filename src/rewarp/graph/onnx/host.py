@@ -20,6 +20,7 @@ from rewarp.graph.registry import converters
 from rewarp.model import formats
 
 _PLAIN = {*formats.NUMBERS, *formats.LABELS} - {"bfloat16"}  # the types that onnxruntime gives as NumPy's
+_SMALL = 1024  # bytes of a weight that may be sizes or scales
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _SCALARS = (ir.AttributeType.FLOAT, ir.AttributeType.INT, ir.AttributeType.STRING)
 _LISTS = (ir.AttributeType.FLOATS, ir.AttributeType.INTS, ir.AttributeType.STRINGS)
@@ -51,6 +52,8 @@ class OnnxHost:
         if not main.outputs or not model.opset_imports:
             raise ValueError("it has no graph with outputs, or names no operator set")
         main.sort()
+        for value in main.initializers.values():
+            _open_external(value)
         # Before version 4, every weight had to be listed as an input. Since then, a feed may replace one that is.
         optional = [value for value in main.inputs if value.is_initializer()]
         self.inputs = [_argument(value, value.shape) for value in main.inputs if value not in optional]
@@ -166,6 +169,15 @@ class OnnxHost:
         proto = onnx.helper.make_model(graph, ir_version=model.ir_version, opset_imports=opsets)
         proto.functions.extend(map(ir.to_proto, model.functions.values()))
         return bytes(proto.SerializeToString())
+
+
+def _open_external(value: ir.Value) -> None:
+    """Check that its file holds it, and read it if shapes may depend on it."""
+    if isinstance(tensor := value.const_value, ir.ExternalTensor) and tensor.nbytes:
+        if not os.path.isfile(tensor.path) or os.path.getsize(tensor.path) < (tensor.offset or 0) + tensor.nbytes:
+            raise ValueError(f"{tensor.path} is missing, or too short for the weight {value.name!r}")
+        if tensor.nbytes <= _SMALL:
+            value.const_value = ir.tensor(tensor.numpy().copy(), tensor.dtype, value.name)
 
 
 def _session(model: str | bytes, options: Any) -> Any:
