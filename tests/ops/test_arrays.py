@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import rewarp as rw
+from rewarp.arrays import pillow
 from tests import reference
 from tests.support import memory
 from tests.support.accuracy import assert_accurate
@@ -211,3 +212,29 @@ def test_an_image_with_another_type_or_no_pixels(rng):
         rw.resize(picture(rng, "RGB"), SIZE, dtype="float32")
     with pytest.raises(ValueError, match="layout"):
         rw.resize(image, SIZE, layout="CHW")
+
+
+@pytest.mark.parametrize("like", ["opencv", "torch", "tensorflow", "matlab"])
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "I;16"])
+def test_an_image_keeps_its_mode_and_follows_the_library_on_alpha(rng, like, mode):
+    image = picture(rng, mode)
+    x, result = np.asarray(image), rw.resize(image, (300, 200), like=like)
+    assert result.mode == mode
+    assert_array_equal(result, rw.resize(x, (300, 200), like=like, dtype=x.dtype))
+
+
+def test_an_image_is_never_allocated_for_another_type(rng):
+    with pytest.raises(TypeError, match="mode L cannot hold float32"):
+        rw.resize(pillow.in_place(picture(rng, "L")), SIZE, dtype="float32")
+
+
+def test_an_image_as_out_gets_the_palette_and_needs_the_mode(rng):
+    image, out = picture(rng, "RGB").quantize(9), Image.new("P", SIZE[::-1])
+    rw.resize(image, SIZE, method="nearest", out=out)
+    assert_array_equal(out.convert("RGB"), rw.resize(image.convert("RGB"), SIZE, method="nearest"))
+    with pytest.raises(ValueError, match="out has mode HSV"):
+        rw.resize(image, SIZE, out=Image.new("HSV", SIZE[::-1]))
+
+
+def test_a_bilevel_image_takes_the_same_fill_when_it_is_expanded(rng):
+    assert rw.warp(picture(rng, "1"), [[1, 0, 5], [0, 1, 0]], fill=1).getpixel((0, 0)) == 255

@@ -95,3 +95,8 @@ def test_respace_keeps_the_extent_and_reports_the_spacing_reached(rng, shape, sp
 def test_respace_refuses_bad_spacings(spacing, new_spacing):
     with pytest.raises(ValueError, match="spacing"):
         rw.respace(np.zeros((4, 4)), spacing, new_spacing)
+
+
+def test_a_method_for_each_axis_tells_respace_that_it_has_a_volume():
+    result, _ = rw.respace(np.zeros((8, 6, 4), np.float32), 1, 2, method=("nearest", "cubic", "cubic"))
+    assert result.shape == (4, 3, 2)

@@ -153,3 +153,13 @@ def test_bad_options(images, argument, options):
 def test_bad_images(images, bad):
     with pytest.raises((ValueError, TypeError), match="image"):
         rw.Preprocess(resize=64, crop=56, **OPTIONS)([*images, bad])
+
+
+def test_images_may_come_from_a_generator(rng):
+    images, prepare = [rng.integers(0, 256, (9, 9 + more, 3), np.uint8) for more in range(2)], rw.Preprocess(8, 8)
+    np.testing.assert_array_equal(prepare(image for image in images), prepare(images))
+
+
+def test_the_constructor_s_device_is_not_ignored():
+    with pytest.raises(ValueError, match="device"):
+        rw.Preprocess(8, 8, device="tpu")(np.zeros((9, 9, 3), np.uint8))

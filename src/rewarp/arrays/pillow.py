@@ -10,7 +10,7 @@ import numpy as np
 
 from rewarp.arrays import pillow_memory
 from rewarp.arrays.pillow_memory import module as module
-from rewarp.arrays.spec import Geometry, dense_strides
+from rewarp.arrays.spec import Geometry, dense_strides, element_of
 
 KIND = "pillow "  # and then the mode: as a geometry's kind, it has the result allocated as such an image
 
@@ -163,10 +163,18 @@ def for_result(source: Pixels | Split, count: int) -> Pixels | Split:
     return _split(kind.removeprefix(KIND), source.owner, source.blocks)
 
 
+def _result_type(geometry: Geometry) -> np.dtype[Any]:
+    """The mode sets how much is allocated, so a kernel must never store another type."""
+    mode = geometry.kind.removeprefix(KIND)
+    if element_of(MODES[mode].dtype).name != geometry.element.name:
+        raise TypeError(f"an image of mode {mode} cannot hold {geometry.element.name}; pass numpy.asarray(image)")
+    return MODES[mode].dtype
+
+
 def allocator(geometry: Geometry) -> Callable[[], Pixels]:
     """The result's `owner` is a new image if that has the planned strides, and otherwise an array."""
     mode, size, new = geometry.kind.removeprefix(KIND), geometry.shape[1::-1], module().new
-    signature = geometry.kind, geometry.shape, geometry.strides, MODES[mode].dtype
+    signature = geometry.kind, geometry.shape, geometry.strides, _result_type(geometry)
     is_small = geometry.extent[1] <= _BLOCK_BYTES
 
     def allocate() -> Pixels:
@@ -183,10 +191,10 @@ def new_split(geometry: Geometry) -> Split:
     """Like `allocator`, in as many blocks as Pillow likes."""
     mode = geometry.kind.removeprefix(KIND)
     image = module().new(mode, geometry.shape[1::-1], None)
-    blocks = _blocks(*_located(image, mode, image.size))
+    dtype, blocks = _result_type(geometry), _blocks(*_located(image, mode, image.size))
     if blocks and all(block.strides == geometry.strides for block in blocks):
         return _split(mode, image, blocks)
-    array = np.empty(geometry.shape, MODES[mode].dtype)
+    array = np.empty(geometry.shape, dtype)
     return _split(mode, array, [array])
 
 

@@ -76,7 +76,8 @@ def sample(problem: Sampling, layout: Layout, x: Any, *positions: Any) -> Any:
     is_matrix, rank = isinstance(problem.positions, Matrix), problem.rank
     axes = 2 if is_matrix else rank + (len(positions) == 1)
     positions = tuple(one if one.ndim > axes else one[None] for one in positions)
-    positions = (positions[0].copy(),) if is_matrix else positions
+    # Windows are found now and read later, so positions must not change in between. A file may be too large to copy.
+    positions = tuple(one if _is_lazy(one) or _is_mapped(one) else one.copy() for one in positions)
     label, token = "warp" if is_matrix else "remap", (repr((problem, layout)), positions)
     tiling, dtype = _tiling(problem, layout, x, positions), arrays.numpy_type(problem.result.element)
     if is_matrix:
@@ -127,6 +128,10 @@ def _pull(problem: Sampling, layout: Layout, matrices: Any, spans: tuple[range, 
 
 def _is_lazy(array: Any) -> bool:
     return isinstance(array, dask.array.Array)
+
+
+def _is_mapped(array: Any) -> bool:
+    return isinstance(array, np.memmap) or (isinstance(array, np.ndarray) and _is_mapped(array.base))
 
 
 def _slice(span: range) -> slice:
@@ -195,9 +200,8 @@ def _bounds(pixels: Any) -> Bounds:
     pixels = pixels.reshape(len(pixels), -1)
     if pixels.max(initial=-1) < 0:
         return []
-    return [
-        (int(indices.view(np.uint32).min()), int(indices.max())) for indices in pixels
-    ]  # unsigned, -1 is no minimum
+    # As an unsigned number, -1 is no minimum.
+    return [(int(indices.view(np.uint32).min()), int(indices.max())) for indices in pixels]
 
 
 def _batched(rank: int, last: str = "") -> Layout:

@@ -28,7 +28,7 @@ from rewarp.model.roundings import HalvesAway
 from rewarp.ops import arguments, matrices, sampling, separable
 from rewarp.ops.arguments import Array
 from rewarp.ops.conventions import CONVENTIONS, Passes, Request, single
-from rewarp.ops.engine import Planner, Recipe, run
+from rewarp.ops.engine import Planner, Recipe, freeze, run
 from rewarp.ops.layout import Layout, parse_layout, result_geometry
 from rewarp.ops.resize_options import Options, sizing
 
@@ -156,6 +156,7 @@ def _matrix(matrix: Array, shape: tuple[int, int], flags: int) -> tuple[Array, b
 @functools.lru_cache(64)
 def _to_source(stored: bytes, flags: int) -> tuple[Array, bool]:
     _filter("flags", flags, _WARP_FLAGS)
+    flags = int(flags)
     a, b, c, d, e, f, *depth = entries = list(memoryview(stored).cast("d"))
     if not all(map(math.isfinite, entries)):
         raise ValueError(f"M must be finite, but holds {entries}")
@@ -192,7 +193,7 @@ def _size(dsize: Any) -> tuple[int, ...] | None:
     """In array order, or None if it is empty."""
     if dsize is None:
         return None
-    if type(dsize) is not tuple or len(dsize) != 2 or not all(isinstance(length, int) for length in dsize):
+    if type(dsize) is not tuple or len(dsize) != 2 or not all(map(arguments.is_whole, dsize)):
         raise TypeError(f"dsize must be (width, height) in integers, or None, not {dsize!r}")
     return arguments.size_of(dsize[::-1], "dsize") if min(dsize) > 0 else None
 
@@ -245,7 +246,7 @@ def _plan_resize(options: tuple[Any, ...], src: Geometry, dst: Geometry | None) 
 
 
 def _filter(name: str, flags: Any, allowed: int) -> Filter:
-    if not isinstance(flags, int | np.integer) or int(flags) & ~allowed not in _WARP_FILTERS:
+    if not arguments.is_whole(freeze(flags)) or int(flags) & ~allowed not in _WARP_FILTERS:
         raise ValueError(
             f"{name} is {flags!r}; use INTER_NEAREST, INTER_LINEAR, INTER_CUBIC, INTER_AREA or INTER_LANCZOS4, "
             f"with or without {'WARP_RELATIVE_MAP' if allowed & WARP_RELATIVE_MAP else 'WARP_INVERSE_MAP'}"
@@ -273,7 +274,7 @@ def _recipe(
 ) -> Recipe:
     mode, value, hint = options
     arguments.choice("hint", hint, (ALGO_HINT_DEFAULT, ALGO_HINT_ACCURATE, ALGO_HINT_APPROX))
-    mode = arguments.choice("borderMode", mode & ~BORDER_ISOLATED if isinstance(mode, int) else mode, _BORDERS)
+    mode = arguments.choice("borderMode", int(mode) & ~BORDER_ISOLATED if arguments.is_whole(mode) else mode, _BORDERS)
     result, target = _result(source, size, dst)
     border, is_transparent = _BORDERS[mode], mode == BORDER_TRANSPARENT
     fill = _border_value(value if mode == BORDER_CONSTANT else 0, source)

@@ -52,11 +52,19 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
     return value
 
 
+def is_whole(value: object) -> bool:
+    """Calls are remembered by equality, so 4.0 must always do for 4, or it would only after a call with 4."""
+    return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+
+
 def size_of(size: Any, name: str = "size") -> tuple[int, ...]:
     try:
         lengths = tuple(map(operator.index, size))
     except TypeError:
-        raise TypeError(f"{name} must be (height, width) or (depth, height, width) in integers, not {size!r}") from None
+        if type(size) is not tuple or not all(map(is_whole, size)):
+            shapes = "(height, width) or (depth, height, width)"
+            raise TypeError(f"{name} must be {shapes} in integers, not {size!r}") from None
+        lengths = tuple(map(int, size))
     if len(lengths) not in (2, 3):
         raise ValueError(f"{name} must be (height, width) or (depth, height, width), not {size!r}")
     if min(lengths) < 0 or max(lengths) > MAX_LENGTH:

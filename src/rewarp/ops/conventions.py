@@ -12,6 +12,7 @@ from rewarp.arrays import Element
 from rewarp.model.filters import FILTERS, Area, Box, Cubic, Filter, Lanczos, Linear, Nearest, Spline, Touched
 from rewarp.model.placements import Placement, Product, Ratio, RunningSum, Single, Straddling, WholeRatio
 from rewarp.model.separable import Alpha, Axis, Numerics, window_length
+from rewarp.ops import arguments
 
 NEAREST, LINEAR, AREA = FILTERS["nearest"], FILTERS["linear"], FILTERS["area"]
 _RATIO, _PRODUCT, _STRADDLING, _ROUNDED_ONCE = Ratio(), Product(), Straddling(), Single(rounds_once=True)
@@ -73,9 +74,7 @@ class Convention(NamedTuple):
     methods: Mapping[str, Filter] = FILTERS  # what it means by each name that it has
     more_filters: tuple[Filter, ...] | None = ()  # None for any filter
     aligns: tuple[str, ...] = ("centers",)
-    options: tuple[
-        str, ...
-    ] = ()  # those of "box", "border", "alpha", "volumes", "quant" and "mixed" methods that it has
+    options: tuple[str, ...] = ()  # which it has of "box", "border", "alpha", "volumes", "quant" and "mixed" methods
     alpha: Alpha = "straight"  # for 8-bit images
     floats: bool = False  # whether filtering gives float32 unless `dtype` says otherwise
 
@@ -125,7 +124,7 @@ def _pillow(height_first: Callable[[int, int, int, int], bool]) -> Convention:
         order = height_first(height.source, width.source, height.result, width.result)
         return Passes([axis(height), axis(width)], "pillow", order)
 
-    methods = {name: FILTERS[name] for name in ("nearest", "linear", "cubic", "lanczos")} | {"area": Box()}
+    methods = _named("cubic", "lanczos", area=Box())
     return Convention(passes, _half_up, (True,), methods, options=("box", "alpha"), alpha="bytes")
 
 
@@ -134,7 +133,8 @@ def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
         return Passes([request.identity() for request in requests])
     gains = [request.scale or request.result / request.source for request in requests]
     filter, is_bytes = requests[0].filter, element.name == "uint8"
-    if gains == [0.5, 0.5] and filter == LINEAR and (channels == 2 or channels > 4):
+    is_plain_half = gains == [0.5, 0.5] and (channels == 2 or channels > 4)
+    if is_plain_half and filter == LINEAR:
         filter = AREA
     if type(filter) is Nearest:
         return Passes(
@@ -146,7 +146,7 @@ def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
             for one, gain in zip(requests, gains, strict=True)
         ]
         # Its sums of two by two are exact, and halves go to even for these channel counts.
-        return Passes(axes, "floats" if gains == [0.5, 0.5] and (channels == 2 or channels > 4) else "exact")
+        return Passes(axes, "floats" if is_plain_half else "exact")
     is_linear = isinstance(filter, Linear)
     axes = [
         one.axis(
@@ -257,3 +257,7 @@ CONVENTIONS: dict[str | None, Convention] = {
     "matlab": Convention(_matlab, math.ceil, (True, False), _named("cubic", "lanczos", area=Box()), (Lanczos(2),)),
 }
 CONVENTIONS |= {"pillow-13": CONVENTIONS["pillow"], "opencv-5": _OPENCV, "torch-2": CONVENTIONS["torch"]}
+
+
+def convention_of(like: object) -> Convention:
+    return CONVENTIONS[arguments.choice("like", like, CONVENTIONS)]

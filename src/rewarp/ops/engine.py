@@ -191,7 +191,12 @@ def ready(key: tuple[Any, ...]) -> _Ready:
 def _prepare(key: tuple[Any, ...]) -> _Ready:
     """The key's second item is the settings' epoch, or else a device and which arrays are on it."""
     planner, place, options, *signatures, allocates = key
-    out, options = None if allocates else arrays.geometry_of(signatures.pop(), "out"), freeze(options)
+    options = freeze(options)
+    key = (planner, place, options, *signatures, allocates)  # never with a tensor, which hashes alike once it changes
+    mark = hash(key)
+    if mark in _seen and key in _cache:
+        return _cache[key]  # type: ignore[no-any-return]
+    out = None if allocates else arrays.geometry_of(signatures.pop(), "out")
     geometries = list(map(arrays.geometry_of, signatures, itertools.chain("x", _FURTHER)))
     device, resident = (None, ()) if type(place) is int else place
     foreseen: Any = _foreseen and _foreseen.get((planner, place, options, *geometries))
@@ -206,7 +211,7 @@ def _prepare(key: tuple[Any, ...]) -> _Ready:
     allocate = arrays.allocator(recipe.result) if allocates and recipe.result.kind not in _ON_DEVICES else np.empty
     ready = _Ready(allocate, launch, code, recipe.result.kind != "numpy", recipe, geometries)  # type: ignore[arg-type]
     # A call is remembered from its second time on. Those that never recur then keep reusing the same warm memory.
-    if is_foreseen or (mark := hash(key)) in _seen:
+    if is_foreseen or mark in _seen:
         _cache.keep(key, ready, recipe.memory)
     else:
         if len(_seen) >= _MOST_SEEN:

@@ -8,6 +8,7 @@ from typing import Any
 from rewarp.arrays import IMAGE, KINDS, pillow
 from rewarp.model.filters import Label, Nearest
 from rewarp.ops import arguments
+from rewarp.ops.conventions import convention_of
 from rewarp.ops.engine import freeze
 
 
@@ -17,19 +18,18 @@ def on_image(function: Callable[..., Any], given: dict[str, Any], gives: str = "
     It `gives` an "image" like `x`, a "mask" of its own mode, or an array of "values" or of "regions".
     """
     image, out, options = given.pop("x"), given.pop("out", None), given
-    methods = freeze(options.get("method", "linear"))
-    methods = methods if type(methods) is tuple else (methods,)
-    if not all(method in ("nearest", "label", Nearest(), Label()) for method in methods):
-        image = pillow.expanded(image)
+    if image.mode == "1" and "fill" in options:
+        options["fill"] = 255 * any(arguments.fill_of(freeze(options["fill"]), 1))
+    image, convention = blendable(image, options.get("method", "linear")), convention_of(freeze(options.get("like")))
     if options.get("alpha") is None:
-        options["alpha"] = image.mode in ("LA", "RGBA") and gives != "mask"
+        options["alpha"] = image.mode in ("LA", "RGBA") and gives != "mask" and "alpha" in convention.options
     dtype, lanes = pillow.MODES.get(image.mode, pillow.MODES["L"])
     layout = "HWC" if lanes else "HW"
     if str(options.get("layout") or layout).upper() != layout:
         raise ValueError(f"layout is {options['layout']!r}, but a {image.mode} image is {layout!r}; leave it out")
     options["layout"] = layout
-    if image.mode == "1" and "fill" in options:
-        options["fill"] = 255 * any(arguments.fill_of(freeze(options["fill"] or 0), 1))
+    if convention.floats and gives == "image" and options["dtype"] is None:
+        options["dtype"] = dtype.name  # an image keeps its mode
 
     if gives == "regions":
         return function(pillow.bands(image)[None], **{**options, "layout": "N" + layout}, out=out)
@@ -40,14 +40,26 @@ def on_image(function: Callable[..., Any], given: dict[str, Any], gives: str = "
             options["fill"] = tuple([fill[band] for band in lanes])
         return pillow.image_like(image, function(pillow.in_place(image), **options))
     if KINDS[type(out)] is IMAGE:
-        return _into(out, lambda array: function(pillow.bands(image), **options, out=array))
+        return _into(out, image, lambda array: function(pillow.bands(image), **options, out=array), gives)
     result = function(pillow.bands(image), **options, out=out)
     if out is not None or gives == "values":
         return result
     return pillow.from_array(image if gives == "image" else pillow.module().new("L", (0, 0)), result)
 
 
-def _into(out: Any, write: Callable[[Any], Any]) -> Any:
+def blendable(image: Any, method: Any) -> Any:
+    """The image with its palette expanded, unless the method only picks among its values."""
+    methods = freeze(method)
+    methods = methods if type(methods) is tuple else (methods,)
+    return image if all(one in ("nearest", "label", Nearest(), Label()) for one in methods) else pillow.expanded(image)
+
+
+def _into(out: Any, image: Any, write: Callable[[Any], Any], gives: str) -> Any:
     """`paste` knows how to write to an image that is read-only or in several blocks."""
-    out.paste(pillow.from_array(out, write(pillow.bands(out).copy())))
+    result = pillow.from_array(image if gives == "image" else out, write(pillow.bands(out).copy()))
+    if result.mode != out.mode:
+        raise ValueError(f"out has mode {out.mode}, but the result's is {result.mode}")
+    out.paste(result)
+    if result.palette:
+        out.putpalette(result.palette)
     return out

@@ -27,6 +27,11 @@ def _specs_in(argument: Any) -> list[Spec]:
     return [item for item in items if isinstance(item, Spec)]
 
 
+def _snapshot(argument: Any) -> Any:
+    """A copy of its lists, so that a plan stays the call that was checked. Arrays are not copied."""
+    return type(argument)(map(_snapshot, argument)) if type(argument) in (list, tuple) else argument
+
+
 class Plan:
     """A checked call. Calling it takes, in order, the arguments that were given as a `Spec` or a tuple of them."""
 
@@ -34,9 +39,10 @@ class Plan:
         refusal = f"function must be one of rewarp's, such as rewarp.resize, or return what one gives, not {function!r}"
         if not callable(function):
             raise TypeError(refusal)
-        self._function, self._arguments, self._options = function, arguments, options
+        self._function, self._arguments = function, _snapshot(arguments)
+        self._options = {name: _snapshot(option) for name, option in options.items()}
         self._open: dict[Any, Any] = {
-            place: item for place, item in [*enumerate(arguments), *options.items()] if _specs_in(item)
+            place: item for place, item in [*enumerate(self._arguments), *self._options.items()] if _specs_in(item)
         }
         if not self._open:
             raise TypeError("plan needs a rewarp.Spec(shape, dtype) in place of at least one array")

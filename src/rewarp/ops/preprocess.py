@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,7 +154,8 @@ class Preprocess:
 
         Images are "HWC" unless `layout` says otherwise, or they are tensors that can only be "CHW".
         """
-        images = images if isinstance(images, list | tuple) else [images]
+        if not isinstance(images, list | tuple):
+            images = list(images) if isinstance(images, Iterator) else [images]
         are_padded = tuple([KINDS[type(image)] is IMAGE for image in images])
         if any(are_padded):
             images = [
@@ -168,7 +169,7 @@ class Preprocess:
 
         Pixel `k` is centred at `k`, so add a half afterwards to what had it taken off, such as the edges of boxes.
         """
-        lengths = _size("size", size) or arguments.size_of(size)
+        lengths = _size("size", size) or arguments.size_of(size)  # which refuses None
         resized, _, start = self._settings.framing.place(lengths)
         gains = np.divide(resized, lengths)[::-1]
         matrix = np.diag([*gains, 1.0])
@@ -207,7 +208,7 @@ class _Planner:
 
     def __call__(self, given: tuple[Any, ...], *geometries: Any) -> Recipe:
         settings, (layout, are_padded, device), (*images, out) = self._settings, given, geometries
-        arguments.check_device(device)
+        arguments.check_device(settings.options.device if device is None else device)
         sources = [_source(number, *image, layout) for number, image in enumerate(zip(images, are_padded, strict=True))]
         counts = {source.channels - padded for source, padded in zip(sources, are_padded, strict=True)}
         places = [settings.framing.place(source.size) for source in sources]
@@ -219,7 +220,8 @@ class _Planner:
                 f"the images come out in the sizes {sorted(sizes)}; pass crop, letterbox or a resize of (height, width)"
             )
         per_channel = {"mean": settings.mean, "std": settings.std, "fill": settings.fill}
-        channels = counts.pop() if counts else max(map(len, per_channel.values())) if len(settings.mean) > 1 else 3
+        stated = max(map(len, per_channel.values()))
+        channels = counts.pop() if counts else stated if stated > 1 else 3
         for name, values in per_channel.items():
             if len(values) not in (1, channels):
                 raise ValueError(f"{name} has {len(values)} values, but the images have {channels} channels")

@@ -19,7 +19,7 @@ from rewarp.ops.arguments import Array, Method
 from rewarp.ops.engine import Recipe, freeze, run
 from rewarp.ops.images import on_image
 from rewarp.ops.layout import layout_of, parse_layout, result_geometry
-from rewarp.ops.resize_options import Options, sizing
+from rewarp.ops.resize_options import Options, rank_of, sizing
 
 
 def resize(
@@ -72,7 +72,8 @@ def resize(
 def resize_argmax(x: Array, size: Sequence[int] | None = None, **options: Any) -> Array:
     """The number of the largest channel of `resize(x, size, ...)`, without storing the resized scores.
 
-    The result has no channel axis, and the smallest unsigned type that fits. Ties and NaN are as in NumPy.
+    The result has no channel axis, and the smallest unsigned type that fits: `dtype` is that of the resized scores.
+    Ties and NaN are as in NumPy.
 
     >>> import numpy as np, rewarp as rw
     >>> rw.resize_argmax(np.float32([[[1, 0]], [[0, 1]]]), (1, 4), layout="CHW")
@@ -125,8 +126,7 @@ def respace(
     if clash := options.keys() & {"size", "scale", "box"}:
         raise TypeError(f"respace takes no {min(clash)}: the spacings set the size of the whole image")
     given = {"spacing": freeze(spacing), "new_spacing": freeze(new_spacing)}
-    rank = next((len(steps) for steps in given.values() if type(steps) is tuple and len(steps) in (2, 3)), None)
-    source = arrays.inspect(x)
+    source, rank = arrays.inspect(x), rank_of(*given.values(), freeze(options.get("method")))
     lengths = [source.shape[axis] for axis in layout_of(source, options.get("layout"), rank).spatial]
     old, new = (
         [arguments.number(name, step) for step in arguments.per_axis(name, steps, len(lengths))]

@@ -12,7 +12,7 @@ from rewarp.model.filters import Filter, Label, Nearest
 from rewarp.model.grid import Grid
 from rewarp.model.separable import Alpha, Finish, Separable
 from rewarp.ops import arguments
-from rewarp.ops.conventions import CONVENTIONS, Convention, Request
+from rewarp.ops.conventions import Convention, Request, convention_of
 from rewarp.ops.layout import MAX_LENGTH, Layout, layout_of
 
 
@@ -81,11 +81,7 @@ class Resizer(NamedTuple):
 @functools.lru_cache(256)
 def resizer(given: tuple[Any, ...], rank: int, element: Element, channels: int, has_box: bool) -> Resizer:
     options = Options(*given)
-    convention = (
-        options.like
-        if isinstance(options.like, Convention)
-        else CONVENTIONS[arguments.choice("like", options.like, CONVENTIONS)]
-    )
+    convention = convention_of(options.like)
     library = "" if options.like is None else f" with like={options.like!r}"
     filters = tuple(
         _filter(method, convention, library) for method in arguments.per_axis("method", options.method, rank)
@@ -162,9 +158,7 @@ def sizing(x: Geometry, size: Any, scale: Any, box: Any, layout: Any, options: t
         raise TypeError(f"pass either size or scale, but size is {size!r} and scale is {scale!r}")
     if size is not None:
         size = arguments.size_of(size)
-        rank: int | None = len(size)
-    else:
-        rank = next((len(item) for item in (scale, options[0]) if type(item) is tuple and len(item) in (2, 3)), None)
+    rank = len(size) if size else rank_of(scale, options[0])
     arguments.check_device(options[-1])
     axes = layout_of(x, layout, rank)
     source, rank = axes.grid(x), len(axes.spatial)
@@ -183,6 +177,11 @@ def sizing(x: Geometry, size: Any, scale: Any, box: Any, layout: Any, options: t
     if 0 in source.size and math.prod(size) * source.batch * source.channels:
         raise ValueError(f"x has shape {x.shape}, so there are no pixels to make size {size} from")
     return Sizing(axes, source, checked, size, regions, scales)
+
+
+def rank_of(*options: Any) -> int | None:
+    """The number of spatial axes, if one of these has a value for each."""
+    return next((len(option) for option in options if type(option) is tuple and len(option) in (2, 3)), None)
 
 
 def _regions(box: Any, size: tuple[int, ...]) -> tuple[tuple[float, float], ...]:
