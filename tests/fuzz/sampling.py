@@ -119,6 +119,8 @@ def rotate(random, rng):
         x = np.resize(x, shape_of(options["layout"], size, len(options["fill"]), batch))
         options.pop("alpha", None)
         degrees = random.choice([90 * random.randint(-4, 4), random.uniform(-400, 400), random.uniform(-3, 3)])
+        if degrees % 90:  # the centre lands on a pixel only to within rounding, which decides whether NaN spreads
+            x = np.where(x != x, x.dtype.type(0), x)
         center = (random.uniform(-5, 50), random.uniform(-5, 50))
         options |= random.choice([{}, {"center": center}, {"expand": max(size) < 60}])
         yield _case("rotate", x, (degrees,), options, None, np.zeros((1, 1, 1, 2)))
