@@ -111,7 +111,7 @@ def test_folders(rewarp):
         ("in out --like paint", "'opencv'"),
         ("in out --like pillow --method spline", "--like pillow"),
         ("in out --dtype tiny", "'tiny'"),
-        ("in out --fill nocolour", "--fill is 'nocolour'"),
+        ("in out --border constant --fill nocolour", "--fill is 'nocolour'"),
     ],
 )
 def test_a_wrong_command_is_reported_once(rewarp, line, message):

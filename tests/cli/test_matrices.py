@@ -39,8 +39,9 @@ MATRIX = np.array([[0.5, -0.25, 1200], [0.125, 2, -7.5]])
         json.dumps(MATRIX.ravel().tolist(), indent=2),
     ],
 )
-def test_as_people_save_it(tmp_path, text):
-    (tmp_path / "m").write_bytes(text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_as_people_save_it(tmp_path, text, encoding):
+    (tmp_path / "m").write_bytes(text.removeprefix("\ufeff" * (encoding == "utf-16")).encode(encoding))
     np.testing.assert_array_equal(read_matrix(str(tmp_path / "m")), MATRIX)
 
 
@@ -72,7 +73,11 @@ def test_as_libraries_save_it(tmp_path, suffix):
         (b"1;0;1,200\n0;1;0", "'1,200', whose comma is ambiguous"),
         (b"0,5;0;1.200\n0;1;0", "ambiguous"),
         (b"0,1,2\n1,0,5\n0,1,6", "could number the columns"),
-        ("1 0 5\n0 1 6".encode("utf-16"), "UTF-8"),
+        ("1 0 5\n0 1 6".encode("utf-16-le"), "UTF-8"),
+        (b"M =\n\n   1.0e+03 *\n\n    0.0010   0    1.2000\n    0    0.0010    0.0100", "line 3 has a common factor"),
+        (b'transform="matrix(1 0 0 1 20 10)"', "line 1 has SVG's"),
+        (b'{"H": [[1, 0, 5], [0, 1, 6]], "shape": [480, 640, 3]}', "several named lists"),
+        (b"rotation: [0.1, 0.2, 0.3]\ntranslation: [1, 2, 3]", "several named lists"),
     ],
 )
 def test_nothing_is_guessed(tmp_path, contents, message):

@@ -85,6 +85,10 @@ def resize(
     """Resize to a size or by a percentage."""
     with _usage():
         wanted = parse_size(size)
+        if fit and wanted.scale:
+            raise ValueError(f"--fit needs a box such as 800x600 to fit within, but --size is {size}")
+        if fill and not border:
+            raise ValueError("--fill has no effect without --border constant")
 
         def operation(x: Any, whole: Shape, **options: Any) -> Any:
             if like and wanted.scale:  # each library has its own way to round a length
@@ -222,6 +226,8 @@ def _given(
     method: str, border: Any, fill: Any, antialias: Any, alpha: Any, layout: Any, dtype: Any, **others: Any
 ) -> dict[str, Any]:
     """The library's options, less those that are left to its defaults."""
+    if fill and border not in (None, "constant"):
+        raise ValueError(f"--fill has no effect with --border {border}; use --border constant")
     method = re.sub("^(bi|tri)(?=linear|cubic)", "", method.lower())
     options = {"method": method, "border": border, "fill": fill and _fill(fill), "antialias": antialias, "alpha": alpha}
     options |= {"layout": layout, "dtype": dtype, **others}

@@ -84,7 +84,10 @@ class Publisher:
         if suffix.lower() not in _SUFFIXES:
             raise ValueError(f"{suffix} files cannot be written; choose another kind with --format")
         self._check(target)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ValueError(f"the folder {target.parent} cannot be made: {reason(error)}") from None
         with tempfile.TemporaryDirectory(prefix=".rewarp-", dir=target.parent) as scratch:
             draft = Path(scratch, "new" + suffix)
             write(draft)

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
+
+from rewarp.cli import metadata
 
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
@@ -47,7 +49,7 @@ def read(path: Path, image: Any) -> Any:
         raise ValueError("it has 16-bit colour in separate planes, which Pillow misreads; save it interleaved")
     halves = [_decode(path, image.tell(), low) for low in (False, True)]
     halves[1].info = halves[0].info.copy()
-    high, low = (np.asarray(ImageOps.exif_transpose(half), np.uint16) for half in halves)
+    high, low = (np.asarray(metadata.upright(half), np.uint16) for half in halves)
     pixels = high << 8 | low
     if any("a" in _raw_mode(tile) for tile in image.tile):
         pixels[..., :3] = _stored(pixels[..., :3] * (np.float32(0xFFFF) / np.maximum(pixels[..., 3:], 1)))

@@ -16,6 +16,8 @@ from rewarp.cli import stores
 from rewarp.cli.reading import Picture, check_pixels, read_picture, size_of
 from rewarp.cli.sizes import Shape
 from rewarp.cli.writing import as_frame, write_picture
+from rewarp.ops.conventions import convention_of
+from rewarp.ops.images import blendable
 from rewarp.ops.layout import layout_of
 
 
@@ -40,14 +42,14 @@ class Edit:
             return stores.write_store(np.stack(frames) if len(frames) > 1 else frames[0], target)
 
         array = stores.open_store(source)
-        geometry = arrays.inspect(array)
-        size = tuple(array.shape[axis] for axis in layout_of(geometry, self.options.get("layout"), self.rank).spatial)
+        layout = layout_of(arrays.inspect(array), self.options.get("layout"), self.rank, "the array")
+        size = tuple(array.shape[axis] for axis in layout.spatial)
         if isinstance(self.options.get("fill"), str):
             raise ValueError(f"--fill is the colour {self.options['fill']!r}, but an array takes numbers")
         if not is_array:
             check_pixels("the result", self.size(size), 1, self.limit)
-            frame = as_frame(np.asarray(self.operation(array, size, **self.options)))
-            return write_picture(Picture([frame]), target, self.quality)
+            shown = _as_shown(np.asarray(self.operation(array, size, **self.options)), layout.letters)
+            return write_picture(Picture([as_frame(shown)]), target, self.quality)
         if self.is_lazy or stores.is_zarr(source) or target.suffix.lower() == ".zarr":
             return stores.write_store(self.operation(stores.lazy(array), size, **self.options), target)
         result = self.operation(rewarp.Spec(array.shape, array.dtype), size, **self.options)
@@ -73,24 +75,38 @@ class Edit:
         check_pixels("the result", self.size(picture.size), len(picture.frames), self.limit)
         frames = []
         for frame in picture.frames:
-            options: dict[str, Any] = self.options | ({"box": picture.box} if picture.box else {})
-            if isinstance(options.get("fill"), str):
-                frame = frame if isinstance(frame, np.ndarray) else arrays.pillow.expanded(frame)
-                options["fill"] = _colour(options["fill"], frame)
             size = picture.size if len(picture.frames) == 1 else size_of(frame)
-            if is_array and options.get("dtype") and not isinstance(frame, np.ndarray):
-                options.setdefault("alpha", frame.has_transparency_data)
-                frame = np.asarray(arrays.pillow.expanded(frame))
-            elif isinstance(frame, np.ndarray):
-                options.setdefault("alpha", frame.shape[-1] in (2, 4))
-            if options.get("like") and not options["like"].startswith("pillow"):
-                options["alpha"] = self.options.get("alpha", False)  # those libraries treat it as any other channel
-            result = self.operation(frame, size, **options)
-            result = result if isinstance(result, Image.Image) else np.asarray(result)
-            frames.append(
-                np.asarray(result) if is_array else as_frame(result) if type(result) is np.ndarray else result
-            )
-        return picture._replace(frames=frames)
+            frame, options = self._prepared(frame, is_array)
+            result = self.operation(frame, size, **options | ({"box": picture.box} if picture.box else {}))
+            frames.append(result if isinstance(result, Image.Image) and not is_array else np.asarray(result))
+        return picture._replace(frames=frames if is_array else list(map(as_frame, frames)))
+
+    def _prepared(self, frame: Any, is_array: bool) -> tuple[Any, dict[str, Any]]:
+        """A frame as the operation should get it, and the options as they apply to it."""
+        options, convention = dict(self.options), convention_of(self.options.get("like"))
+        is_deep, is_named = isinstance(frame, np.ndarray), isinstance(options.get("fill"), str)
+        if not is_deep:
+            frame = arrays.pillow.expanded(frame) if is_named else blendable(frame, options["method"])
+        layout = "HWC" if is_deep or len(frame.getbands()) > 1 else "HW"
+        if options.setdefault("layout", layout).upper() != layout:
+            raise ValueError(f"--layout is {options['layout']}, but this picture is {layout}; leave it out")
+        if is_named:
+            options["fill"] = _colour(options["fill"], frame)
+        has_alpha = frame.shape[-1] in (2, 4) if is_deep else frame.mode in ("LA", "RGBA")
+        options["alpha"] = has_alpha and options.get("alpha", "alpha" in convention.options)
+        if is_deep and not is_array:
+            options.setdefault("dtype", frame.dtype)
+        elif is_array and not is_deep and ("dtype" in options or convention.floats):
+            frame = arrays.pillow.bands(frame)  # an image would have to keep a mode
+        return frame, options
+
+
+def _as_shown(array: Any, letters: str) -> Any:
+    """With its axes in the order of a picture's."""
+    if extra := [letter for letter, length in zip(letters, array.shape, strict=True) if letter in "ND" and length > 1]:
+        raise ValueError(f"it has the axis {extra[0]}, which no picture has; write .npy or .zarr")
+    shown = array.transpose([letters.index(letter) for letter in "NDHWC" if letter in letters])
+    return shown[(0,) * sum(letter in letters for letter in "ND")]
 
 
 def _colour(name: str, frame: Any) -> Any:

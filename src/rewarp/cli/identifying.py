@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 import rewarp
-from rewarp.cli import batch, stores
-from rewarp.cli.reading import Picture, orientation, read_picture
+from rewarp.cli import batch, metadata, stores
+from rewarp.cli.reading import Picture, read_picture
 from rewarp.cli.writing import FORMATS, write_picture
 from rewarp.ops.identify import Identification
 
@@ -28,11 +28,7 @@ def identify(
     print(found.report(top))
     if found is not attempts[0]:
         print("The EXIF orientation was ignored.")
-    if not found.matches and FORMATS.get(result.suffix.lower()) in (
-        FORMATS[".jpg"],
-        FORMATS[".webp"],
-        FORMATS[".avif"],
-    ):
+    if not found.matches and (format := FORMATS.get(result.suffix.lower())) and format.is_lossy:
         print("Lossy compression changes pixels too, so the ranking is only a hint.")
     if difference:
         drawing = Picture([_drawing(found)])
@@ -47,8 +43,8 @@ def _readings(path: Path, limit: int) -> list[Any]:
             return [np.asarray(stores.open_store(path))]
         upright = read_picture(path, limit).frames[0]
         with Image.open(path) as stored:
-            is_turned = stored.format != "TIFF" and orientation(stored) != 1 and not isinstance(upright, np.ndarray)
-            return [upright, stored.copy()] if is_turned else [upright]
+            is_turned = stored.format != "TIFF" and metadata.orientation(stored) != 1
+            return [upright, stored.copy()] if is_turned and not isinstance(upright, np.ndarray) else [upright]
     except (ValueError, OSError, SyntaxError) as error:
         raise ValueError(f"{path}: {batch.reason(error)}") from None
 

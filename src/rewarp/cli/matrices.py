@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import itertools
 import os
@@ -16,6 +17,10 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _OPENCV_DATA = re.compile(r"""data"?:\s*\[([^\]]*)\]|<data>([^<]*)</data>""")
 _BRACKETS = re.compile(r"[\[(]([^\[\]()]*)[\])]")
 _MISSING = re.compile(r"[-+]?(nan?|inf|infinity|null|none|n/a|#.*)|", re.IGNORECASE)
+_MISLEADING = {
+    rf"^\s*{_NUMBER.pattern} *\*\s*?$": "a common factor, which has cost MATLAB's print its digits; use writematrix",
+    r"\bmatrix(3d)?\( *[-+.\d]": "SVG's or CSS's form, which goes down the columns; write each row on a line",
+}
 
 
 def read_matrix(given: str) -> Any:
@@ -27,7 +32,9 @@ def read_matrix(given: str) -> Any:
             return parse_matrix(given)
         if given.lower().endswith(".npy"):
             return np.load(given)
-        return parse_matrix(Path(given).read_text("utf-8-sig", "replace"))
+        data = Path(given).read_bytes()
+        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as from PowerShell and Excel
+        return parse_matrix(re.sub("\r\n?", "\n", data.decode("utf-16" if is_wide else "utf-8-sig", "replace")))
     except (ValueError, OSError, EOFError) as error:
         raise ValueError(f"--matrix {given}: {error}") from None
 
@@ -37,6 +44,9 @@ def parse_matrix(text: str) -> Any:
         raise ValueError("it is not UTF-8 text; save it as that, or as .npy")
     # Comments go, but not a spreadsheet's #N/A or percentages, which must be reported.
     text = re.sub(r"(#(?![A-Z]+[/!?])|(?<!\d)%|//).*", "", text.replace("\N{MINUS SIGN}", "-"))
+    for pattern, fault in _MISLEADING.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            raise ValueError(f"line {len(text[: found.end()].splitlines())} has {fault}")
     if stored := _OPENCV_DATA.findall(text):
         if len(stored) > 1:
             raise ValueError(f"it holds {len(stored)} matrices; keep one")
@@ -47,8 +57,11 @@ def parse_matrix(text: str) -> Any:
 def _lines(text: str) -> list[str]:
     """One for each row, among titles and empty ones."""
     text = re.sub(r"np\.\w+\(([^\[\]()]*)\)", r"\1", text)
-    groups = [group for group in _BRACKETS.findall(text) if _is_row(group)]
+    found = [match for match in _BRACKETS.finditer(text) if _is_row(match[1])]
+    groups = [match[1] for match in found]
     if len(groups) > 1:
+        if re.search("[:=]", text[found[0].end() : found[-1].start()]):
+            raise ValueError("it has several named lists of numbers; keep only the matrix")
         return [" ".join(group.split()) for group in groups]
     if groups and ";" not in groups[0] and max(len(_NUMBER.findall(line)) for line in groups[0].splitlines()) == 1:
         return [" ".join(groups[0].split())]  # a flat list, indented

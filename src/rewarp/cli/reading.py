@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from rewarp.cli import deep
+from rewarp.cli import deep, metadata
 from rewarp.cli.sizes import Shape, spell
 
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` takes its place
@@ -50,31 +50,29 @@ def read_picture(path: Path, limit: int, least_size: Callable[[Shape], Shape] = 
         for number in range(image.info.get("default_image", 0), count):
             if count > 1:
                 image.seek(number)
+                if frames and _is_preview(image):
+                    continue
                 check_pixels(f"frame {number}", image.size[::-1], count, limit)
             if deep.is_deep(image):
                 frames.append(deep.read(path, image))
             else:
                 image.load()
-                frame = _inverted(image) if _is_negative(image) else image.copy() if count > 1 else image
-                frames.append(_frame(frame, count > 1 and image.format != "TIFF"))
+                frame = _frame(metadata.upright(_meant(image)), count > 1 and image.format != "TIFF")
+                frames.append(frame.copy() if frame is image and count > 1 else frame)
             durations.append(image.info.get("duration", 100))
         info, size = image.info, size or size_of(frames[0])
-        profile, dpi, chunks = info.get("icc_profile"), info.get("dpi"), _colour_chunks(info)
-        return Picture(frames, size, box, profile, _exif(image), dpi, (*durations,), info.get("loop"), chunks)
+        profile, dpi, chunks = info.get("icc_profile"), metadata.resolution(image), metadata.colour_chunks(info)
+        return Picture(frames, size, box, profile, metadata.exif(image), dpi, (*durations,), info.get("loop"), chunks)
 
 
 def size_of(frame: Any) -> Shape:
     return frame.shape[:2] if isinstance(frame, np.ndarray) else frame.size[::-1]  # type: ignore[no-any-return]
 
 
-def orientation(image: Any) -> int:
-    return int(image.getexif().get(ExifTags.Base.Orientation) or 1)
-
-
 def _reduce(image: Any, least_size: Callable[[Shape], Shape]) -> tuple[Shape, tuple[float, ...] | None]:
     """Have the decoder skip detail. Its last row and column may then overhang, on sides that turn with the picture."""
-    turn = orientation(image)
-    order = 1 if turn in (5, 6, 7, 8) else -1  # from the stored (x, y) to the upright array order, and back
+    turn = metadata.orientation(image)
+    order = 1 if metadata.is_sideways(image) else -1  # from the stored (x, y) to the upright array order, and back
     size = image.size[::order]
     covered = image.draft(None, least_size(size)[::order])[1][2:]
     if covered == image.size:
@@ -88,18 +86,26 @@ def _reduce(image: Any, least_size: Callable[[Shape], Shape]) -> tuple[Shape, tu
     return size, (left, top, right, bottom)
 
 
-def _is_negative(image: Any) -> bool:
-    """Whether 0 is white, as in many radiographs. Pillow sees to that only up to 8 bits."""
-    is_deep_grey = image.format == "TIFF" and image.mode.startswith("I;16")
-    return bool(is_deep_grey and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0)
+def _is_preview(image: Any) -> bool:
+    """Whether this page is a smaller copy of another, as scanners and slides have."""
+    return bool(image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1)
 
 
-def _inverted(image: Any) -> Any:
-    return Image.fromarray(~np.asarray(image, np.uint16))
+def _meant(image: Any) -> Any:
+    """A TIFF's greys, of which Pillow hands some on as they are stored."""
+    if image.format != "TIFF":
+        return image
+    is_signed = 2 in image.tag_v2.get(ExifTags.Base.SampleFormat, ())
+    if image.mode.startswith("I;16") and image.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0:
+        return Image.fromarray(~np.asarray(image, np.uint16))  # 0 is white, as in many radiographs
+    if image.mode == "L" and is_signed:
+        return Image.fromarray(np.asarray(image).view(np.int8).astype(np.int32))
+    if image.mode == "I" and not is_signed and image.getextrema()[0] < 0:
+        raise ValueError("it has unsigned values of 2^31 or more, which Pillow misreads; save it as .npy")
+    return image
 
 
 def _frame(image: Any, is_animated: bool) -> Any:
-    ImageOps.exif_transpose(image, in_place=True)
     if is_animated:  # frames differ in their palettes, and in whether they have one
         return image.convert("RGBA")
     if "transparency" in image.info and image.mode in ("1", "L", "RGB"):
@@ -109,25 +115,3 @@ def _frame(image: Any, is_animated: bool) -> Any:
     if image.mode == "I" and image.format == "PPM":
         return image.convert("I;16")
     return image
-
-
-def _colour_chunks(info: dict[Any, Any]) -> dict[bytes, bytes]:
-    """How a PNG file says what its values mean, if not by a profile."""
-    chunks = {b"sRGB": bytes([info["srgb"]])} if "srgb" in info else {}
-    for name, key in ((b"gAMA", "gamma"), (b"cHRM", "chromaticity")):
-        if key in info:
-            chunks[name] = np.rint(np.ravel(info[key]) * 100_000).astype(">u4").tobytes()
-    return chunks
-
-
-def _exif(image: Any) -> bytes:
-    """Without the tags that would no longer be true."""
-    if "exif" not in image.info:
-        return b""
-    exif = image.getexif()
-    for tag in (ExifTags.Base.Orientation, ExifTags.Base.ImageWidth, ExifTags.Base.ImageLength):
-        exif.pop(tag, None)
-    if ExifTags.IFD.Exif in exif:
-        for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight):
-            exif.get_ifd(ExifTags.IFD.Exif).pop(tag, None)
-    return exif.tobytes() if exif else b""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -58,6 +60,9 @@ def lazy(array: Any) -> Any:
 
 
 def create_npy(path: Path, shape: tuple[int, ...], dtype: Any) -> Any:
+    needed, free = math.prod(shape) * np.dtype(dtype).itemsize, shutil.disk_usage(path.parent).free
+    if needed > free:  # a write to a map on a full disk kills the process
+        raise ValueError(f"the result needs {needed:,} bytes, but its disk has {free:,} free")
     return np.lib.format.open_memmap(path, "w+", dtype, shape)
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from rewarp.arrays import pillow
 from rewarp.cli import deep
-from rewarp.cli.reading import Picture
+from rewarp.cli.reading import Picture, size_of
 
 
 class Format(NamedTuple):
@@ -20,7 +20,12 @@ class Format(NamedTuple):
     has_profile: bool = True
     has_frames: bool = True
 
+    @property
+    def is_lossy(self) -> bool:
+        return self.name in ("JPEG", "WEBP", "AVIF")
 
+
+_MOST_JPEG_EXIF = 65533
 _COMMON = ("L", "RGB", "RGBA")
 _JPEG = Format("JPEG", ("L", "RGB", "CMYK"), has_frames=False)
 _PNG = Format("PNG", (*_COMMON, "1", "LA", "P", "I;16"))
@@ -30,7 +35,9 @@ FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), _JPEG),
     **dict.fromkeys((".png", ".apng"), _PNG),
     **dict.fromkeys((".tif", ".tiff"), _TIFF),
-    **dict.fromkeys((".pbm", ".pgm", ".ppm", ".pnm"), _PPM),
+    **dict.fromkeys((".ppm", ".pnm"), _PPM),
+    ".pgm": _PPM._replace(modes=("L", "I;16")),
+    ".pbm": _PPM._replace(modes=("1",)),
     ".webp": Format("WEBP", ("RGB", "RGBA")),
     ".avif": Format("AVIF", _COMMON),
     ".gif": Format("GIF", (*_COMMON, "P"), has_profile=False),
@@ -47,6 +54,8 @@ def write_picture(picture: Picture, path: Path, quality: int) -> None:
             f"it is an animation or has pages ({len(frames)} frames), which {format.name} cannot hold; "
             "write .gif, .png, .webp or .tif"
         )
+    if format is not _TIFF and len(set(map(size_of, frames))) > 1:
+        raise ValueError(f"its pages differ in size, which {format.name} cannot hold; write .tif")
     if _is_deep(frames[0]) and (format in (_PNG, _TIFF) or (format is _PPM and frames[0].shape[2] == 3)):
         if len(frames) > 1:
             raise ValueError(f"it has {len(frames)} frames of 16-bit colour, which only .npy can hold")
@@ -59,13 +68,14 @@ def write_picture(picture: Picture, path: Path, quality: int) -> None:
                 deep.write_tiff(file, frames[0], picture.profile)
         return
     (first, profile), *others = (_fitted(frame, picture.profile, format) for frame in frames)
-    options: dict[str, Any] = {"icc_profile": profile, "exif": picture.exif}
-    if picture.dpi and min(picture.dpi) > 0:
+    exif = b"" if format is _JPEG and len(picture.exif) > _MOST_JPEG_EXIF else picture.exif
+    options: dict[str, Any] = {"icc_profile": profile, "exif": exif}
+    if picture.dpi:
         options["dpi"] = picture.dpi
-    if format.name in ("JPEG", "WEBP", "AVIF"):
+    if format.is_lossy:
         options |= {"quality": quality, "lossless": quality == 100}
     elif format is _TIFF:  # left alone, Pillow takes the source's, which may be lossy or only for bilevel pictures
-        options["compression"] = "tiff_adobe_deflate"
+        options["compression"] = "raw" if exif else "tiff_adobe_deflate"  # libtiff refuses a camera's tags
     elif format is _PNG and picture.colour_chunks:
         from PIL.PngImagePlugin import PngInfo
 
@@ -87,7 +97,9 @@ def _is_deep(frame: Any) -> bool:
 
 
 def as_frame(array: Any) -> Any:
-    """An array that no picture gave, as one that can be written."""
+    """An array, as a frame that can be written."""
+    if isinstance(array, Image.Image):
+        return array
     array = array[..., 0] if array.shape[2:] == (1,) else array
     is_grey = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16", "int32", "float32")
     if not is_grey and not (array.shape[2:] in ((2,), (3,), (4,)) and array.dtype.name in ("uint8", "uint16")):
@@ -112,6 +124,7 @@ def _fitted(frame: Any, profile: bytes | None, format: Format) -> tuple[Any, byt
         frame, profile = _to_srgb(frame, profile), None
     if frame.mode in ("LA", "RGBA") and mode[-1] != "A":
         frame = Image.alpha_composite(Image.new("RGBA", frame.size, "white"), frame.convert("RGBA"))
+    frame = frame.convert("RGB") if frame.mode == "LAB" != mode else frame  # the only way out of it
     return frame if frame.mode == mode else frame.convert(mode), profile
 
 
@@ -121,16 +134,19 @@ def _space(mode: str) -> str:
 
 def _nearest_mode(mode: str, modes: tuple[str, ...]) -> str:
     choices = {"LA": ("RGBA", "L")}.get(mode, ())
-    return next(choice for choice in (mode, *choices, "RGB") if choice in modes)
+    return next(choice for choice in (mode, *choices, "RGB", *modes) if choice in modes)
 
 
 def _to_srgb(frame: Any, profile: bytes) -> Any:
     from PIL import ImageCms
 
     colour = frame.convert(frame.mode[:-1]) if frame.mode in ("LA", "RGBA") else frame
-    converted: Any = ImageCms.profileToProfile(
-        colour, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
-    )
+    try:
+        converted: Any = ImageCms.profileToProfile(
+            colour, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+        )
+    except ImageCms.PyCMSError:  # it is damaged or for another colour space, so viewers ignore it too
+        return frame
     converted.info.clear()
     if colour is not frame:
         converted.putalpha(frame.getchannel("A"))
