@@ -126,6 +126,6 @@ def test_errors(image):
         with pytest.raises(ValueError, match="move them first"):
             rw.resize(put(image), SIZE, device=name)
     state.room = 0
-    with pytest.raises(MemoryError, match="(?i)out.of.memory"):
+    with pytest.raises(MemoryError, match=r"(?i)out.of.memory"):
         rw.resize(image, SIZE, device="cuda")
     assert state.contexts == [0]
