@@ -122,6 +122,33 @@ def test_a_nan_position_gives_the_fill_and_no_gradient(border, options):
     assert (result == 7).all() and not any(one.any() for one in torch.autograd.grad(result.sum(), (x, coords)))
 
 
+@pytest.mark.parametrize("options", [{}, {"method": "cubic"}, {"antialias": True}, {"alpha": True}], ids=str)
+def test_a_fill_of_nan_can_mask_a_loss(options):
+    inputs, warp = (leaf(2, 9, 11), torch.tensor(TURN, requires_grad=True)), partial(rw.warp, size=(7, 8), **options)
+    marked = warp(*inputs, fill=np.nan)
+    is_kept = marked.isfinite()
+    assert is_kept.any() and not is_kept.all()
+    assert_close(*(torch.autograd.grad(result[is_kept].sum(), inputs) for result in (marked, warp(*inputs))))
+
+
+@pytest.mark.parametrize("hold", [torch.tensor, np.array, list])
+def test_an_option_that_is_changed_in_place(hold):
+    x, pair = leaf(2, 5, 6), hold([2, 3])
+    calls = partial(rw.resize, x), partial(rw.warp, x, TURN), lambda pair: rw.warp(x, TURN, fill=pair)
+    before = [call(pair) for call in calls]
+    pair[0] = 5
+    assert_close([call(pair) for call in calls], [call((5, 3)) for call in calls])
+    assert_close(before, [call((2, 3)) for call in calls])
+
+
+def test_out_may_overlap_an_input():
+    def function(x):
+        x = x * 1
+        return rw.warp(x[:, 1:], TURN, out=x[:, :-1])
+
+    assert torch.autograd.gradcheck(function, [leaf(2, 4, 4)])
+
+
 def test_a_horizon_has_no_gradient():
     matrix = torch.tensor([[1.0, 0, 0.3], [0, 1, 0.2], [-0.5, 0, 1]], dtype=torch.float64, requires_grad=True)
     x, on_horizon = leaf(5, 6), torch.arange(6.0).eq(2).expand(5, 6).double()
@@ -250,6 +277,10 @@ def test_a_resize_keeps_no_input_and_a_warp_notices_a_change():
         (TypeError, "detach", lambda x: rw.warp(np.ones((3, 3)), leaf(2, 3))),
         (TypeError, "detach", lambda x: opencv.resize(x[0, 0], (2, 2))),
         (TypeError, "detach", lambda x: rw.Preprocess(resize=2)(x[:, [0, 1, 1]])),
+        (TypeError, "torch.stack", lambda x: rw.warp(x, [[1, 0, leaf()], [0, 1, 0]])),
+        (TypeError, "torch.stack", lambda x: rw.roi_align(x, [leaf(5)], 2)),
+        (TypeError, "torch.stack", lambda x: rw.sample(x, [leaf(2)])),
+        (ValueError, "center", lambda x: rw.rotate(x, leaf(), center=leaf(2, 2))),
         (TypeError, "dense", lambda x: rw.sample(x, torch.ones(3, 2).to_sparse())),
     ],
 )

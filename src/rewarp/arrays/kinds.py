@@ -40,7 +40,12 @@ def _open_numpy(array: Any) -> tuple[Any, Signature]:
 
 def _open_foreign(array: Any) -> tuple[Any, Signature]:
     """DLPack and buffer objects, and nested sequences, as NumPy sees them."""
-    return _open_numpy(as_numpy(array))
+    try:
+        return _open_numpy(as_numpy(array))
+    except RuntimeError as error:
+        if not isinstance(array, list | tuple):
+            raise
+        raise TypeError("a list holds tensors that need gradients; join them with torch.stack") from error
 
 
 def as_numpy(array: Any) -> Any:
@@ -148,7 +153,7 @@ KINDS = _KindsByType({Spec: _SPEC, pillow.Pixels: _PIXELS, pillow.Split: _SPLIT}
 
 def is_on_device(array: Any) -> bool:
     kind = KINDS[type(array)]
-    return array.is_cuda if kind is TORCH else kind in _ON_DEVICES.values()  # type: ignore[no-any-return]
+    return array.is_cuda if kind is TORCH else kind in _ON_DEVICES.values()
 
 
 def geometry_of(signature: Signature, name: str = "x") -> Geometry:

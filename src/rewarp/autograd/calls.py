@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +23,9 @@ from rewarp.model.separable import Separable
 from rewarp.ops import devices, engine, matrices, roi
 from rewarp.ops.engine import Planner, Recipe
 from rewarp.ops.sampling import Options
+from rewarp.targets import settings
+
+_MOST_CALLS = 256
 
 
 class Call(Operation):
@@ -92,7 +95,8 @@ class _Resampled(Call):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        problem = self.problem
+        # A fill of NaN marks pixels that a loss leaves out. Times their zero gradient, it would spoil a matrix's.
+        problem = self.problem._replace(fill=tuple(one if math.isfinite(one) else 0.0 for one in self.problem.fill))
         self._rule = Resize(problem, self.device) if isinstance(problem, Separable) else Sample(problem, self.device)
         self._positions = None if isinstance(problem, Separable) else problem.positions
         grids = [problem.source, *(problem.maps if isinstance(problem, Sampling) and self._has_maps else ())]
@@ -156,9 +160,21 @@ def _dense(signature: Signature) -> Geometry:
     return Geometry(tuple(shape), tuple(steps), element, "torch")
 
 
-@functools.lru_cache(256)
-def call_of(options: Any, epoch: int, planner: Planner, has_out: bool, *signatures: Signature) -> Call:
-    options, inputs = engine.freeze(options), list(map(_dense, signatures))
+_calls: dict[tuple[Any, ...], Call] = {}
+
+
+def call_of(planner: Planner, options: Any, has_out: bool, signatures: Sequence[Signature]) -> Call:
+    """Calls are kept under frozen options, since a tensor among them may change without changing its hash."""
+    key = (settings.epoch, planner, has_out, *signatures)
+    try:
+        return _calls[options, key]
+    except (KeyError, TypeError):
+        options = engine.freeze(options)
+    if call := _calls.get((options, key)):
+        return call
+    inputs = list(map(_dense, signatures))
     recipe, device = devices.planned(None, planner, options, *inputs, *[None] * (not has_out))
     kind = _Empty if 0 in recipe.result.shape else _Resampled if recipe.problem else _Grid
-    return kind(planner, options, has_out, inputs, recipe, device)
+    if len(_calls) >= _MOST_CALLS:
+        _calls.clear()
+    return _calls.setdefault((options, key), kind(planner, options, has_out, inputs, recipe, device))

@@ -12,8 +12,7 @@ from rewarp.autograd import library
 from rewarp.autograd.calls import call_of
 from rewarp.autograd.launching import signatures_of
 from rewarp.autograd.operation import Tensor, stored
-from rewarp.ops.engine import Planner, freeze
-from rewarp.targets import settings
+from rewarp.ops.engine import Planner
 
 
 def run(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any, ...]) -> Tensor:
@@ -29,18 +28,19 @@ def run(planner: Planner, options: tuple[Any, ...], out: Any, inputs: tuple[Any,
             f"{argument} is a {type(array).__name__}, but another argument is a tensor that needs a gradient or is "
             f"being traced; make {argument} a tensor too"
         )
-    tensors = [_beside(x, array) for array in (inputs if out is None else (*inputs, out.clone()))]
+    tensors = [_beside(x, array) for array in inputs]
+    if out is not None:  # the backward pass needs the inputs as they were before it was written
+        tensors = [one.clone() if _root(one) is _root(out) else one for one in (*tensors, _beside(x, out))]
     if any(map(is_captured, tensors)):
         result = library.resample(name, *library.encoded(options), out is not None, tensors)
     else:
         tensors = list(map(stored, tensors))
-        key = settings.epoch, planner, out is not None, *signatures_of(tensors)
-        try:
-            call = call_of(options, *key)
-        except TypeError:  # lists or arrays among the options, or else a mistake that the planner finds again
-            call = None
-        result = (call or call_of(freeze(options), *key))(*tensors)
+        result = call_of(planner, options, out is not None, signatures_of(tensors))(*tensors)
     return result if out is None else out.copy_(result)
+
+
+def _root(tensor: Tensor) -> Tensor:
+    return tensor if tensor._base is None else tensor._base
 
 
 def _beside(x: Tensor, array: Any) -> Tensor:

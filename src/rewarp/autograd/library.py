@@ -21,7 +21,6 @@ from rewarp.autograd.operation import Tensor
 from rewarp.autograd.tensors import dtype_of
 from rewarp.model.filters import Cubic, Filter, Lanczos, Spline
 from rewarp.ops.engine import freeze
-from rewarp.targets import settings
 
 PLANNERS: dict[str, int | None] = {
     "rewarp.ops.resize:_plan_resize": 0,
@@ -94,7 +93,7 @@ def _call(name: str, literal: str, integers: Any, reals: Any, has_out: bool, inp
     signatures = tuple(
         ("torch", tuple(map(_example, one.shape)), tuple(map(_example, one.stride())), one.dtype) for one in inputs
     )
-    return call_of(options, settings.epoch, getattr(importlib.import_module(module), function), has_out, *signatures)
+    return call_of(getattr(importlib.import_module(module), function), options, has_out, signatures)
 
 
 def _as(tensor: Tensor, pattern: Tensor) -> Tensor:

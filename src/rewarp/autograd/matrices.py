@@ -65,7 +65,7 @@ def rotation(x: Tensor, layout: Any, degrees: Any, center: Any, expands: bool) -
 
 
 def _point(point: Any, like: Tensor) -> Tensor:
-    if isinstance(point, (int, float)) or len(point) != 2:
+    if isinstance(point, (int, float, str)) or getattr(point, "ndim", 1) != 1 or len(point) != 2:
         raise ValueError(f"center must be (x, y), not {point!r}")
     zero = torch.zeros_like(like)
     return torch.stack([zero + (part.to(like.device) if isinstance(part, torch.Tensor) else part) for part in point])
