@@ -7,15 +7,14 @@ for the backward kernels.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from rewarp import targets
-from rewarp.arrays import element_of, inspect
+from rewarp.arrays import Element, element_of, inspect
 from rewarp.autograd import positions as places
 from rewarp.autograd.derivatives import Derivative
 from rewarp.autograd.launching import Device
@@ -25,18 +24,26 @@ from rewarp.autograd.tensors import counting, grid_of
 from rewarp.kernels.antialiasing import Launches, Level
 from rewarp.kernels.gradients import probes
 from rewarp.kernels.sampling import TILE_WIDTH
-from rewarp.model.positions import Maps
+from rewarp.model.borders import PERIODIC
+from rewarp.model.positions import SHORT_AXIS, Maps
 from rewarp.model.sampling import Sampling
 from rewarp.ops import antialiasing
 
 _PROBES_AT_ONCE = 1 << 18  # or as many as the level has pixels, since each batch makes a whole gradient
 
 
-class _Probes(Operation):
-    """From the positions: which pixels of each piece take probes, and their footprints' sides.
+class _Runs(NamedTuple):
+    """The probes of one level. A run is one probe of each pixel of a piece."""
 
-    Then for each level, the piece, the members, the weight and the offsets of its runs, as in `probes.RUN`.
-    """
+    pieces: Tensor  # those that have runs
+    sides: Tensor  # of their footprints, by piece, side, axis and pixel; NaN for a pixel of another level
+    owners: Tensor  # each run's place in `pieces`
+    weights: Tensor
+    offsets: Tensor  # along each side
+
+
+class _Probes(Operation):
+    """From the positions: a mask of the pixels that take no probes, empty if all do, and then each level's `_Runs`."""
 
     keeps_inputs = False
 
@@ -47,26 +54,41 @@ class _Probes(Operation):
         arrays = [array.detach().cpu() for array in inputs]
         problem = places.located(self._problem, list(map(inspect, arrays)))
         rank, images, (*others, width) = problem.rank, problem.result.batch, problem.result.size
-        quality, pieces = antialiasing.quality_of(problem), images * int(np.prod(others)) * -(-width // TILE_WIDTH)
+        quality, count = antialiasing.quality_of(problem), images * int(np.prod(others)) * -(-width // TILE_WIDTH)
         job = probes.job(Launches(problem, quality), images, rank, quality)
-        count, sides = np.zeros(1, np.int64), np.zeros((pieces, rank, rank, TILE_WIDTH), np.float32)
-        for _ in range(2):  # the first launch only counts
-            runs = np.zeros(count[0], probes.RUN)
-            targets.launch(job, count, runs, sides, *(array.data_ptr() for array in arrays))
+        runs, sides = probes.listed(job, count, rank, [array.data_ptr() for array in arrays])
 
-        probed = np.zeros(pieces, np.int64)
-        np.bitwise_or.at(probed, runs["piece"], runs["members"])
-        results: list[Any] = [probed, sides]
-        for level in range(runs["level"].max(initial=0) + 1):
+        is_plain, results = np.ones((count, TILE_WIDTH), bool), []
+        for level in range(runs["level"].max(initial=-1) + 1):
             own = runs[runs["level"] == level]
-            weights = own["weight"] / np.bincount(own["piece"], own["weight"])[own["piece"]]
-            results += own["piece"], own["members"], weights, own["offsets"][:, :rank]
-        return tuple(torch.from_numpy(one.copy()).to(inputs[0].device) for one in results)
+            pieces, firsts, owners = np.unique(own["piece"], return_index=True, return_inverse=True)
+            is_other = np.unpackbits(~own["members"][firsts, None].view(np.uint8), 1, bitorder="little").view(bool)
+            is_plain[pieces] &= is_other
+            own_sides = np.where(is_other[:, None, None], np.float32("nan"), sides[pieces])
+            weights = own["weight"] / np.bincount(owners, own["weight"])[owners]
+            results += _Runs(pieces, own_sides, owners, weights, own["offsets"][:, :rank].copy())
+        is_plain = is_plain.reshape(images, 1, *others, -1)[..., :width]
+        is_plain = is_plain if is_plain.any() else is_plain[:0]
+        return tuple(torch.from_numpy(one).to(inputs[0].device) for one in (is_plain, *results))
+
+
+class _Blend(Operation):
+    """From a table, and numbers of its rows with a constant weight each: the weighted sums, in one pass."""
+
+    def run(self, *inputs: Tensor) -> Tensor:
+        table, rows, weights = inputs
+        return torch.nn.functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
+
+    def pull(self, needs: Sequence[bool], gradient: Tensor, *inputs: Tensor) -> Gradients:
+        table, rows, weights = inputs
+        terms = (gradient.unsqueeze(1) * weights.unsqueeze(2)).flatten(0, 1)
+        return terms.new_zeros(table.shape).index_add(0, rows.flatten(), terms), None, None
 
 
 def _in_pieces(images: Tensor) -> Tensor:
     """With the axes piece, channel and pixel."""
-    padded = torch.nn.functional.pad(images, (0, -images.shape[-1] % TILE_WIDTH))
+    padding = -images.shape[-1] % TILE_WIDTH
+    padded = torch.nn.functional.pad(images, (0, padding)) if padding else images
     return padded.unflatten(-1, (-1, TILE_WIDTH)).movedim(1, -2).flatten(0, -3)
 
 
@@ -74,15 +96,46 @@ def _joined(pieces: Tensor, shape: Sequence[int]) -> Tensor:
     return pieces.unflatten(0, (shape[0], *shape[2:-1], -1)).movedim(-2, 1).flatten(-2)[..., : shape[-1]]
 
 
-def _bits(masks: Tensor) -> Tensor:
-    return (masks[:, None, None] & 1 << counting(TILE_WIDTH, masks)) != 0
+def _plus(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    """The first is used up, since fresh memory would cost more than the sum."""
+    return second if first is None else first if second is None else first.add_(second)
 
 
-def _probing(level: Level, problem: Sampling) -> Sampling:
+def _probing(level: Level, problem: Sampling, position: Element) -> Sampling:
     rank, zeros = problem.rank, (0,) * problem.rank
-    row, maps = problem.result._replace(size=(1, 1, TILE_WIDTH)[-rank:]), Maps((element_of(torch.float64),) * rank)
+    row, maps = problem.result._replace(size=(1, 1, TILE_WIDTH)[-rank:]), Maps((position,) * rank)
     rules = level.filter, level.borders, (0.0,), level.grid.size, zeros, zeros, zeros
     return Sampling(level.grid, row, maps, (), *rules, picks_images=True)
+
+
+def _pull_level(
+    plain: Derivative, level: Level, runs: _Runs, needs: Sequence[bool], pieces: Tensor, x: Tensor, centres: Tensor
+) -> Gradients:
+    """From the gradient of all pieces: that of the level's pixels, and that of the centres of `runs.pieces`."""
+    rank, row = plain.problem.rank, (1, 1, TILE_WIDTH)[-plain.problem.rank :]
+    is_far = max(level.grid.size) > SHORT_AXIS or any(border in PERIODIC for border in level.borders)
+    position = torch.float64 if is_far else x.dtype
+    probing = replace(plain, problem=_probing(level, plain.problem, element_of(position)))
+    scales, shifts = centres.new_tensor([level.scales[::-1], level.shifts[::-1]]).unsqueeze(2)
+    # A probe is a blend of its pixel's centre and its footprint's sides.
+    middles = shifts.addcmul(centres.index_select(0, runs.pieces), scales).to(position)
+    table = torch.cat([middles.unsqueeze(1), runs.sides * scales.to(position)], 1).flatten(0, 1).flatten(1)
+    rows = runs.owners.unsqueeze(1) * (rank + 1) + counting(rank + 1, x)
+    offsets = torch.nn.functional.pad(runs.offsets.to(position), (1, 0), value=1)
+    numbers, weights = runs.pieces[runs.owners].unsqueeze(1), runs.weights.to(x.dtype).unsqueeze(1)
+    images, gradients = numbers[:, 0] // (len(pieces) // plain.problem.result.batch), pieces.flatten(1)
+
+    for_x, for_middles = None, torch.zeros_like(middles, dtype=x.dtype)
+    count = max(_PROBES_AT_ONCE, x[:, 0].numel()) // TILE_WIDTH
+    for part in (slice(first, first + count) for first in range(0, len(rows), count)):
+        points = _Blend()(table, rows[part], offsets[part]).unflatten(1, (-1, *row))
+        shares = _Blend()(gradients, numbers[part], weights[part]).unflatten(1, (-1, *row))
+        links = torch.stack([images[part], counting(len(points), x)], 1)
+        for_pixels, for_points, _ = probing.pull((*needs, False), shares, x, points, links)
+        for_x = _plus(for_x, for_pixels)
+        if needs[1]:
+            for_middles = for_middles.index_add(0, runs.owners[part], for_points.flatten(2))
+    return for_x, for_middles * scales if needs[1] else None
 
 
 def pull(
@@ -90,44 +143,33 @@ def pull(
 ) -> Gradients:
     """The fill must be zero, and the source of the working type."""
     rank, shape, element, moves = problem.rank, gradient.shape, element_of(x.dtype), any(needs[1:])
-    derivative: Any = functools.partial(Derivative, working=element, orders=(0,) * rank, device=device)
-    probed, sides, *runs = _Probes(problem)(*(array.detach() for array in arrays))
-    pieces = _in_pieces(gradient.to(x.dtype))
-    for_x, *for_arrays = derivative(problem).pull(
-        needs, _joined(torch.where(_bits(probed), 0, pieces), shape), x, *arrays
+    plain, gradient = Derivative(problem, element, (0,) * rank, device), gradient.to(x.dtype)
+    is_plain, *columns = _Probes(problem)(*(array.detach() for array in arrays))
+    if not columns:
+        return plain.pull(needs, gradient, x, *arrays)
+    for_x, *for_arrays = (
+        plain.pull(needs, torch.where(is_plain, gradient, 0), x, *arrays) if len(is_plain) else [None] * len(needs)
     )
+    pieces = _in_pieces(gradient)
     centres = _in_pieces(places.in_pixels(problem, *arrays).expand(shape[0], rank, *shape[2:]))
     for_centres, for_levels, halvings = torch.zeros_like(centres), [], []
 
     level, quality = antialiasing.base_level(problem._replace(source=grid_of(x))), antialiasing.quality_of(problem)
-    for number in range(len(runs) // 4):
+    for number, runs in enumerate(map(_Runs._make, zip(*[iter(columns)] * len(_Runs._fields), strict=True))):
         if number:
             level, halving = antialiasing.halved(level, element, number <= quality.sharp_levels)
             halvings.append(Resize(halving, device))
             x = halvings[-1](x)
-        for_levels.append(torch.zeros_like(x))
-        probing, own = derivative(_probing(level, problem)), runs[4 * number : 4 * number + 4]
-        scales, shifts = centres.new_tensor([level.scales[::-1], level.shifts[::-1]]).unsqueeze(2)
-        count = max(_PROBES_AT_ONCE, x[:, 0].numel()) // TILE_WIDTH
-        for first in range(0, len(own[0]), count):
-            piece, members, weights, offsets = (column[first : first + count] for column in own)
-            distances = (sides.index_select(0, piece) * offsets[:, :, None, None]).sum(1)
-            points = centres.index_select(0, piece) + torch.where(_bits(members), distances, torch.nan)
-            shares = pieces.index_select(0, piece) * weights.to(x.dtype)[:, None, None]
-            shares, points = (one.unflatten(2, (1, 1, -1)[-rank:]) for one in (shares, shifts.addcmul(points, scales)))
-            links = torch.stack([piece // (len(pieces) // shape[0]), counting(len(piece), piece)], 1)
-            for_level, for_points, _ = probing.pull((needs[0], moves, False), shares, x, points, links)
-            if needs[0]:
-                for_levels[-1] = for_levels[-1] + for_level
-            if moves:
-                for_centres = for_centres.index_add(0, piece, for_points.flatten(2) * scales)
+        for_level, for_own = _pull_level(plain, level, runs, (needs[0], moves), pieces, x, centres)
+        for_levels.append(for_level)
+        if moves:
+            for_centres = for_centres.index_add(0, runs.pieces, for_own)
 
-    if needs[0]:
-        total = for_levels.pop()
-        while halvings:
-            total = for_levels.pop() + halvings.pop().pull((True,), total)[0]
-        for_x = for_x + total
+    total = for_levels.pop()
+    while halvings and needs[0]:
+        total = _plus(for_levels.pop(), halvings.pop().pull((True,), total)[0])
     if moves:
         more = places.pull(problem, _joined(for_centres, shape), *arrays)
-        for_arrays = [one + other.sum_to_size(one.shape) for one, other in zip(for_arrays, more, strict=True)]
-    return for_x, *for_arrays
+        for place, (one, array) in enumerate(zip(more, arrays, strict=True)):
+            for_arrays[place] = _plus(for_arrays[place], one.sum_to_size(array.shape))
+    return _plus(for_x, total), *for_arrays

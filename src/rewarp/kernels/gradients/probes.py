@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,8 @@ RUN = np.dtype(
 )
 """One probe of those pixels of a piece that share a level."""
 
+_LIKELY_RUNS = 32  # for each piece. If there are more, they are listed again
+
 
 class _Extent(NamedTuple):
     images: int
@@ -43,6 +45,17 @@ def job(launches: Launches, images: int, rank: int, quality: Quality) -> targets
     kernel = targets.kernel(_list_probes, rank, forward.operands - 3, quality)
     record = forward.record + lang.pack(_Extent(images, rank))
     return forward._replace(kernel=kernel, record=record, tasks=1)
+
+
+def listed(job: targets.Job, pieces: int, rank: int, positions: list[int]) -> tuple[Any, Any]:
+    """The runs and the sides."""
+    count = np.array([_LIKELY_RUNS * pieces], np.int64)
+    sides = np.empty((pieces, rank, rank, TILE_WIDTH), np.float32)
+    while True:
+        runs = np.empty(count[0], RUN)
+        targets.launch(job, count, runs, sides, *positions)
+        if count[0] <= len(runs):
+            return runs[: count[0]], sides
 
 
 def _list_probes(
