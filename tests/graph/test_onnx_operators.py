@@ -158,3 +158,28 @@ def test_roi_align(rng, mode, opset, samples):
     assert session.run(None, feed | {"boxes": boxes[:0], "images": feed["images"][:0]})[0].shape == (0, 3, 3, 4)
     with pytest.raises(ValueError, match="names the image 2"):
         session.run(None, feed | {"images": np.full(10, 2)})
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("op_type", "opset", "scale"), [("Resize", 20, 0.7), ("Resize", 10, 0.9), ("Upsample", 7, 1.3)]
+)
+def test_a_scale_that_float32_rounds_down(rng, op_type, opset, scale, is_dynamic):
+    """Shape inference makes these results a pixel shorter than onnxruntime does."""
+    feed, scales = {"x": noise(rng, 1, 2, 10, 20)}, [1.0, 1.0, scale, scale]
+    inputs, attributes = {20: ("x - s", {}), 10: ("x s", {}), 7: ("x", {"scales": scales})}[opset]
+    nodes = [node(op_type, inputs, "r", mode="linear", **attributes), node("Tanh", "r", "y")]
+    session = check(model(nodes, feed, {"s": np.float32(scales)}, "y", opset, is_dynamic), feed, op_type)
+    assert session.run(None, feed)[0].shape == (1, 2, round(10 * scale), round(20 * scale))
+
+
+def test_scales_that_a_feed_replaces(rng):
+    feed = {"x": noise(rng, 1, 2, 4, 5), "s": np.float32([1, 1, 3, 3])}
+    proto = model([node("Resize", "x - s", "r"), node("Tanh", "r", "y")], feed, {"s": np.float32([1, 1, 2, 2])})
+    assert check(proto, feed, "Resize").run(None, {"x": feed["x"]})[0].shape == (1, 2, 8, 10)
+
+
+def test_what_is_outside_stays_zero_after_a_large_gain(rng):
+    feed = {"x": noise(rng, 1, 2, 4, 5) * 1e-8, "grid": noise(rng, 1, 6, 6, 2) * 4 - 2}
+    nodes = [node("Mul", "x k", "a"), node("Sub", "a m", "b"), node("GridSample", "b grid", "y")]
+    check(model(nodes, feed, {"k": np.float32(1e8), "m": np.float32(0.485)}), feed, "Mul Sub GridSample")

@@ -154,7 +154,8 @@ def _recipe(options: Sequence[Any], x: Geometry, positions: Positions, maps: Gri
     if maps.batch != source.batch:
         raise ValueError(f"the grid has a batch of {maps.batch}, but the input has one of {source.batch}")
     result, target = ends.result(layout.reshaped(ends.source.shape, maps.size), out)
-    fill = round(-ends.loaded.offset.item() / ends.loaded.gain.item(), 9) + 0.0  # what the node sees as zero
+    # What the node sees as zero. Without its last digits, a zero point is a whole number again.
+    fill = float(f"{-ends.loaded.offset.item() / ends.loaded.gain.item():.12g}") + 0.0
     problem = _sampling.problem(
         source, layout.grid(target), positions, (maps,), operation.filter, operation.border, fill
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,9 +16,11 @@ from onnx_ir.passes import common
 
 from rewarp.graph.hosts import Argument, Runner, tensor_type
 from rewarp.graph.nodes import Graph, Node, Tensor
+from rewarp.graph.onnx.resize import scaled
 from rewarp.graph.partition import Part
 from rewarp.graph.registry import converters
 from rewarp.model import formats
+from rewarp.ops.layout import MAX_LENGTH
 
 _PLAIN = {*formats.NUMBERS, *formats.LABELS} - {"bfloat16"}  # the types that onnxruntime gives as NumPy's
 _SMALL = 1024  # bytes of a weight that may be sizes or scales
@@ -91,9 +94,15 @@ class OnnxHost:
         results = [value for node in model.graph for value in node.outputs if value.name]
         for value in results:
             value.shape = None
+        replaceable = [model.graph.initializers.pop(name) for name in self.defaults]
         common.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=True)(model)
+        for value in replaceable:
+            model.graph.register_initializer(value)
         if untyped := [value for value in results if not value.type and (value.uses() or value.is_graph_output())]:
             self._ask_host(untyped)
+        if any(map(_is_misjudged, model.graph)):
+            for value in results:
+                value.shape = value.shape and ir.Shape([None] * len(value.shape))
 
     def _ask_host(self, values: list[ir.Value]) -> None:
         """onnx knows nothing of onnxruntime's own operators, and so of what follows them."""
@@ -178,6 +187,20 @@ def _open_external(value: ir.Value) -> None:
             raise ValueError(f"{tensor.path} is missing, or too short for the weight {value.name!r}")
         if tensor.nbytes <= _SMALL:
             value.const_value = ir.tensor(tensor.numpy().copy(), tensor.dtype, value.name)
+
+
+def _is_misjudged(node: ir.Node) -> bool:
+    """Whether it may be a resize whose inferred lengths are wrong: inference scales them in float64."""
+    if node.op_type not in ("Resize", "Upsample") or not node.inputs or node.inputs[0] is None:
+        return False
+    constants = [ir.convenience.get_const_tensor(value) for value in node.inputs[1:3] if value is not None]
+    scales = [scale for one in constants if one is not None for scale in one.numpy().ravel().tolist()]
+    return any(
+        scaled(length, scale) != math.floor(length * scale)
+        for length in node.inputs[0].shape or ()
+        for scale in (*scales, *node.attributes.get_floats("scales", ()))
+        if type(length) is int and 0 < scale < MAX_LENGTH
+    )
 
 
 def _session(model: str | bytes, options: Any) -> Any:

@@ -46,6 +46,11 @@ _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
 }
 
 
+def scaled(length: int, scale: float) -> int:
+    """The product is float32, so 10 pixels times 0.7 are 7, although that float32 is less than 0.7."""
+    return length if scale == 1 else math.floor(single(scale * length))
+
+
 class Rules(NamedTuple):
     """A node's attributes."""
 
@@ -97,7 +102,7 @@ class Rules(NamedTuple):
             scales = [
                 single(single(size) / shape[at]) if shape[at] else 1.0 for size, at in zip(sizes, places, strict=True)
             ]
-        if not all(0 < scale < 1e30 and scale >= self.least_scale for scale in scales):
+        if not all(0 < scale < 1e20 and scale >= self.least_scale for scale in scales):
             raise ValueError(
                 f"{name} is {given}, but must be finite and {'at least 1' if self.least_scale else 'positive'}"
             )
@@ -105,7 +110,7 @@ class Rules(NamedTuple):
             scales = [(min if self.policy == "not_larger" else max)(scales)] * len(places)
             sizes = [math.floor(single(scales[0] * shape[place]) + 0.5) for place in places]
         for number, (place, scale) in enumerate(zip(places, scales, strict=True)):
-            counts[place], factors[place] = sizes[number] if sizes else math.floor(scale * shape[place]), scale
+            counts[place], factors[place] = sizes[number] if sizes else scaled(shape[place], scale), scale
         if not all(type(count) is int and 0 <= count <= MAX_LENGTH for count in counts):
             raise ValueError(f"{name} gives the shape {counts}, but lengths must be integers of at most {MAX_LENGTH}")
         return counts, factors
