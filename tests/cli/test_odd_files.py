@@ -136,3 +136,21 @@ def test_what_cannot_be_honoured_is_refused(rewarp, photo, line, status, message
     np.save("a.npy", photo)
     assert message in rewarp(line, status=status)
     assert sorted(path.name for path in Path().iterdir()) == ["a.npy", "a.png"]
+
+
+def test_no_source_is_replaced_by_another_s_result(rewarp, photo):
+    Path("in/in").mkdir(parents=True)
+    photo.save("in/a.png")
+    photo.rotate(90).save("in/in/a.png")
+    assert "among the sources" in rewarp("resize in . --size 50% --recursive --overwrite", status=1)
+    assert_array_equal(opened("in/a.png"), photo)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_every_page_is_turned_once(rewarp, rng, dtype):
+    pages = rng.integers(0, 256, (2, 20, 30)).astype(dtype)
+    with tifffile.TiffWriter("a.tif") as file:
+        for page in pages:
+            file.write(page, extratags=[(Tag.Orientation, "H", 1, 6)])
+    rewarp("resize a.tif b.npy --size 100%")
+    assert_array_equal(np.load("b.npy"), np.rot90(pages, -1, (1, 2)))

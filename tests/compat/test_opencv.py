@@ -171,3 +171,11 @@ def test_plans(rng):
 def test_errors_name_the_argument(name, call):
     with pytest.raises((ValueError, TypeError), match=name):
         call(np.zeros((5, 5), np.uint8))
+
+
+def test_none_is_an_argument_left_out_and_numpy_s_floats_lose_nothing(rng):
+    x, turn = rng.integers(0, 256, (20, 30, 3), np.uint8), ((3, 4), np.float32(17.3), np.float32(1.1))
+    matrix = opencv.getRotationMatrix2D(*turn)
+    assert_allclose(matrix, cv2.getRotationMatrix2D(*turn), rtol=0, atol=1e-14)
+    assert_array_equal(opencv.resize(x, (9, 7), *[None] * 4), opencv.resize(x, (9, 7)))
+    assert_array_equal(opencv.warpAffine(x, matrix, (9, 7), *[None] * 5), opencv.warpAffine(x, matrix, None)[:7, :9])

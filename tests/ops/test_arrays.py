@@ -163,6 +163,7 @@ def test_images_give_arrays_for_points_and_regions_and_masks_for_reductions(rng)
     assert (classes.mode, mask.mode) == ("L", "1")
     assert_array_equal(classes, rw.resize_argmax(x, SIZE))
     assert_array_equal(mask, rw.resize_threshold(x[..., 0], SIZE, 99))
+    assert rw.resize_threshold(image.getchannel(0), SIZE, 99, out=Image.new("1", SIZE[::-1])) == mask
 
 
 @pytest.mark.parametrize(("mode", "fill"), [("RGB", (1, 2, 3)), ("LA", (9, 255)), ("1", 1)])
@@ -215,12 +216,12 @@ def test_an_image_with_another_type_or_no_pixels(rng):
 
 
 @pytest.mark.parametrize("like", ["opencv", "torch", "tensorflow", "matlab"])
-@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "I;16"])
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "I;16"])
 def test_an_image_keeps_its_mode_and_follows_the_library_on_alpha(rng, like, mode):
-    image = picture(rng, mode)
-    x, result = np.asarray(image), rw.resize(image, (300, 200), like=like)
+    image = picture(rng, mode, (60, 80))
+    x, result = np.asarray(image), rw.resize(image, (30, 40), like=like)
     assert result.mode == mode
-    assert_array_equal(result, rw.resize(x, (300, 200), like=like, dtype=x.dtype))
+    assert_array_equal(result, rw.resize(x, (30, 40), like=like, dtype=x.dtype))
 
 
 def test_an_image_is_never_allocated_for_another_type(rng):

@@ -7,7 +7,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 import rewarp as rw
-from rewarp.compat import opencv
+from rewarp.compat import opencv, paddle, scipy
 from tests.support.draw import noise
 
 REPEATS = 3  # a call is remembered from its second time on
@@ -41,6 +41,8 @@ def test_an_option_that_is_changed_in_place(rng, call, hold):
     [
         lambda x, one: rw.resize(x, (one, 7 * one), antialias=one),
         lambda x, one: rw.warp(x, np.eye(3), (one, 7 * one), inverse=one),
+        lambda x, one: paddle.interpolate(x[None], (one, 7 * one)),
+        lambda x, one: scipy.affine_transform(x, np.eye(3), output_shape=(one, 7 * one, 3), order=one),
         lambda x, one: opencv.resize(x, (one, 7 * one), interpolation=one),
         lambda x, one: opencv.warpAffine(x, np.eye(3)[:2] * 0.77, (one, 7), flags=one, borderMode=one),
     ],

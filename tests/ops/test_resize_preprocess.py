@@ -163,3 +163,9 @@ def test_images_may_come_from_a_generator(rng):
 def test_the_constructor_s_device_is_not_ignored():
     with pytest.raises(ValueError, match="device"):
         rw.Preprocess(8, 8, device="tpu")(np.zeros((9, 9, 3), np.uint8))
+
+
+def test_pickling_keeps_what_a_subclass_adds():
+    prepare = rw.Preprocess(8, 8)
+    prepare.classes = ["cat"]
+    assert pickle.loads(pickle.dumps(prepare)).classes == ["cat"]

@@ -40,6 +40,7 @@ MODES = {
     "I": Storage(np.dtype("int32")),
     "F": Storage(np.dtype("float32")),
 }
+UNBLENDED = frozenset({"1", "P", "PA"})  # whose values have none between them
 
 
 class Pixels:

@@ -14,14 +14,13 @@ from rewarp.chunked import graphs, parts
 from rewarp.chunked.readers import Reader
 from rewarp.chunked.tilings import Tiling, budget, first_lengths
 from rewarp.chunked.windows import Lengths
-from rewarp.model.arithmetic import Arithmetic, choose
+from rewarp.model.arithmetic import AXIS_NAMES, choose
 from rewarp.model.filters import Label, Spline
 from rewarp.model.separable import Axis, Finish, Separable
 from rewarp.ops import separable
 from rewarp.ops.conventions import NEAREST, Request
 from rewarp.ops.layout import Layout, parse_layout
 
-_PASSES = ("depth", "height", "width")
 _FEWEST_OUTPUTS = 4  # along each axis of a chunk; with fewer, neighbouring windows are mostly the same pixels
 
 
@@ -41,12 +40,7 @@ def _separate_passes(problem: Separable) -> list[int]:
     is_entangled = problem.alpha == "bytes" or (problem.alpha and parts.has(problem, Spline))
     if is_entangled or parts.has(problem, Label) or any(axis.border == "constant" for axis in problem.axes):
         return []
-    arithmetic = choose(problem)
-    return [place for place in ((-3, -2, -1) if arithmetic.height_first else (-3, -1, -2)) if _pass(arithmetic, place)]
-
-
-def _pass(arithmetic: Arithmetic, place: int) -> Any:
-    return getattr(arithmetic, _PASSES[place])
+    return list(choose(problem).passes)
 
 
 def _one_pass(problem: Separable, order: list[int], place: int, layout: Layout, x: Any) -> Separable:
@@ -57,9 +51,9 @@ def _one_pass(problem: Separable, order: list[int], place: int, layout: Layout, 
         for number, axis, length in zip(range(-len(source.size), 0), problem.axes, source.size, strict=True)
     )
     arithmetic = choose(problem)
-    step = _pass(arithmetic, place)
-    alone: dict[str, Any] = dict.fromkeys(_PASSES) | {
-        _PASSES[place]: step,
+    step = arithmetic.passes[place]
+    alone: dict[str, Any] = dict.fromkeys(AXIS_NAMES) | {
+        AXIS_NAMES[place]: step,
         "staged": step.source,
         "summed": step.target,
     }

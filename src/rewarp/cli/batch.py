@@ -119,10 +119,13 @@ def run(pairs: list[Pair], edit: Callable[[Path, Path], None], overwrite: bool, 
     publisher, sources = Publisher(overwrite), collections.defaultdict(list)
     for source, target in pairs:
         sources[target].append(source)
+    originals = {os.path.realpath(source) for source, _ in pairs} if overwrite else set()
 
     def convert(source: Path, target: Path) -> None:
         if rivals := [rival for rival in sources[target] if rival != source]:
             raise ValueError(f"{rivals[0]} would be written to {target} too; rename one of the two")
+        if originals and os.path.realpath(source) != os.path.realpath(target) in originals:
+            raise ValueError(f"{target} is itself among the sources; choose a target folder elsewhere")
         publisher.publish(target, lambda draft: edit(source, draft))
 
     threads, failures = rewarp.get_threads(), 0

@@ -72,7 +72,7 @@ def _written(tags: Any) -> bytes:
         given, tags = tags, Image.Exif()
         tags.update(given)
     try:
-        return tags.tobytes() if tags else b""  # type: ignore[no-any-return]
+        return tags.tobytes() if tags else b""
     except _MALFORMED:
         return b""
 

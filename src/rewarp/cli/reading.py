@@ -46,7 +46,7 @@ def read_picture(path: Path, limit: int, least_size: Callable[[Shape], Shape] = 
         count = 1 if image.format in _STILL else getattr(image, "n_frames", 1)
         check_pixels("the picture", image.size[::-1], count, limit)
         size, box = _reduce(image, least_size) if image.format in ("JPEG", "MPO") else (None, None)
-        frames, durations = [], []
+        frames, durations = list[Any](), []
         for number in range(image.info.get("default_image", 0), count):
             if count > 1:
                 image.seek(number)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import NamedTuple
+
+from rewarp.ops.conventions import scaled_length
 
 Shape = tuple[int, ...]
 
@@ -43,4 +44,4 @@ def spell(size: Shape) -> str:
 
 
 def _scaled(source: Shape, scale: float) -> Shape:
-    return tuple(max(1, math.floor(length * scale + 0.5)) for length in source)
+    return tuple(scaled_length(length * scale) for length in source)

@@ -77,8 +77,9 @@ class _Call:
             raise TypeError(f"cval must be a real number, not {self.style.cval!r}")
         if len(axes) > 3 or out_rank > 3:
             raise TypeError(f"input has shape {x.shape} and output {shape}, but only NumPy arrays can mix over 3 axes")
-        if not all(isinstance(length, int) and 0 <= length <= MAX_LENGTH for length in (*shape, *x.shape)):
+        if not all(arguments.is_whole(length) and 0 <= length <= MAX_LENGTH for length in (*shape, *x.shape)):
             raise ValueError(f"input has shape {x.shape} and output {shape}, but a length is from 0 to {MAX_LENGTH}")
+        shape = tuple(map(int, shape))
         self.result = result_geometry(shape, arrays.element_of(dtype), "numpy", out)
         if 0 in x.shape and 0 not in shape:
             raise ValueError(f"input has shape {x.shape}, so there are no values to make the shape {shape} from")
@@ -124,7 +125,7 @@ def plan_zoom(given: Any, x: Geometry, out: Geometry | None) -> Recipe:
     call = _Call(given, x, out, len(axes))
     style, source, target = call.style, call.source, call.target
     if 0 in call.result.shape:
-        return Recipe(call.result, None, lambda: "an empty result")
+        return Recipe.empty(call.result)
 
     def axis(place: int, length: int, count: int) -> Axis:
         request = Request(style.filter, length, count, None, None, False, "centers", style.border)

@@ -52,7 +52,7 @@ def recipe(
     """`axis_of` takes an axis' number and its lengths in the source and in the result, which are not zero."""
     source, result = layout.grid(x), layout.result(x, size, element, out)
     if 0 in result.shape:
-        return Recipe(result, None, lambda: "an empty result")
+        return Recipe.empty(result)
     if 0 in source.size:
         raise ValueError(f"the input has shape {x.shape}, so there are no pixels to make size {size} from")
     axes = list(map(axis_of, range(len(size)), source.size, size))

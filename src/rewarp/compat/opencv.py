@@ -116,8 +116,8 @@ def getRotationMatrix2D(center: Sequence[float], angle: float, scale: float) -> 
     """`cv2.getRotationMatrix2D`: a turn of `angle` degrees, anticlockwise as displayed, about `center` as (x, y)."""
     if len(center) != 2:
         raise ValueError(f"center must be (x, y), not {center!r}")
-    x, y, turn = single(center[0]), single(center[1]), angle * (math.pi / 180)
-    cosine, sine = math.cos(turn) * scale, math.sin(turn) * scale
+    x, y, turn = single(center[0]), single(center[1]), float(angle) * (math.pi / 180)
+    cosine, sine = math.cos(turn) * float(scale), math.sin(turn) * float(scale)
     return np.array([[cosine, sine, (1 - cosine) * x - sine * y], [-sine, cosine, sine * x + (1 - cosine) * y]], float)
 
 
@@ -154,9 +154,9 @@ def _matrix(matrix: Array, shape: tuple[int, int], flags: int) -> tuple[Array, b
 
 
 @functools.lru_cache(64)
-def _to_source(stored: bytes, flags: int) -> tuple[Array, bool]:
+def _to_source(stored: bytes, flags: Any) -> tuple[Array, bool]:
     _filter("flags", flags, _WARP_FLAGS)
-    flags = int(flags)
+    flags = INTER_LINEAR if flags is None else int(flags)
     a, b, c, d, e, f, *depth = entries = list(memoryview(stored).cast("d"))
     if not all(map(math.isfinite, entries)):
         raise ValueError(f"M must be finite, but holds {entries}")
@@ -226,6 +226,7 @@ def _linear_exact(requests: list[Request], element: Element, channels: int) -> P
 
 def _plan_resize(options: tuple[Any, ...], src: Geometry, dst: Geometry | None) -> Recipe:
     dsize, fx, fy, interpolation = options
+    interpolation = INTER_LINEAR if interpolation is None else interpolation
     method, size = _METHODS[arguments.choice("interpolation", interpolation, _METHODS)], _size(dsize)
     if not size and min(arguments.number("fx", fx), arguments.number("fy", fy)) <= 0:
         raise ValueError(f"dsize is {dsize!r}, so fx and fy must be positive, but they are {fx} and {fy}")
@@ -246,6 +247,7 @@ def _plan_resize(options: tuple[Any, ...], src: Geometry, dst: Geometry | None) 
 
 
 def _filter(name: str, flags: Any, allowed: int) -> Filter:
+    flags = INTER_LINEAR if flags is None else flags  # to OpenCV, None is an argument that was left out
     if not arguments.is_whole(freeze(flags)) or int(flags) & ~allowed not in _WARP_FILTERS:
         raise ValueError(
             f"{name} is {flags!r}; use INTER_NEAREST, INTER_LINEAR, INTER_CUBIC, INTER_AREA or INTER_LANCZOS4, "
@@ -272,7 +274,7 @@ def _recipe(
     options: Sequence[Any],
     dst: Geometry | None,
 ) -> Recipe:
-    mode, value, hint = options
+    mode, value, hint = (0 if option is None else option for option in options)
     arguments.choice("hint", hint, (ALGO_HINT_DEFAULT, ALGO_HINT_ACCURATE, ALGO_HINT_APPROX))
     mode = arguments.choice("borderMode", int(mode) & ~BORDER_ISOLATED if arguments.is_whole(mode) else mode, _BORDERS)
     result, target = _result(source, size, dst)
@@ -289,7 +291,7 @@ def _recipe(
 
 def _border_value(value: Any, source: Grid) -> tuple[float, ...]:
     """A scalar has four numbers: those left out are 0, and further channels start over."""
-    numbers = value if type(value) is tuple else () if value is None else (value,)
+    numbers = value if type(value) is tuple else (value,)
     if len(numbers) > 4 or not all(isinstance(number, int | float) for number in numbers):
         raise TypeError(f"borderValue must be a number or up to four, not {value!r}")
     fill = [(*numbers, 0, 0, 0, 0)[channel % 4] for channel in range(source.channels)]

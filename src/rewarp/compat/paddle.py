@@ -154,9 +154,9 @@ def _lengths(name: str, given: Any, rank: int) -> tuple[int, ...]:
     """From a sequence of numbers, or of tensors that hold one each."""
     items = given if type(given) is tuple else ()
     size = tuple(item[0] if type(item) is tuple and len(item) == 1 else item for item in items)
-    if len(size) != rank or not all(type(count) is int and 0 < count <= MAX_LENGTH for count in size):
+    if len(size) != rank or not all(arguments.is_whole(count) and 0 < count <= MAX_LENGTH for count in size):
         raise ValueError(f"{name} is {given!r}, but must be {rank} integers from 1 to {MAX_LENGTH}")
-    return size
+    return tuple(map(int, size))
 
 
 def _scales(name: str, given: Any, rank: int) -> list[float]:
@@ -226,7 +226,7 @@ def _plan_interpolate(given: Any, x: Geometry, out: Geometry | None) -> Recipe:
 
     scales: list[float] = []
     if size is not None:
-        size = _lengths("size", (size,) * rank if mode == "area" and type(size) is int else size, rank)
+        size = _lengths("size", (size,) * rank if mode == "area" and arguments.is_whole(size) else size, rank)
     else:
         scales = _scales("scale_factor", scale, rank)
         scales = list(map(single, scales)) if version == 2 else scales

@@ -19,6 +19,7 @@ from rewarp.model.separable import Alpha, Axis, Numerics, Separable
 
 BYTE, WORD = Element("uint8", 1), Element("int16", 2)
 FLOATS = {float32: Element("float32", 4), float64: Element("float64", 8)}
+AXIS_NAMES = ("depth", "height", "width")  # also those of an `Arithmetic`'s passes
 
 # Between fixed-point passes a value is an int16 with 6 fractional bits, which leaves room for overshoot up to 511.
 # The first pass sums in int32, with room for 22-bit weights. The second must stay within half a level at T taps:
@@ -69,6 +70,10 @@ def narrow(total: Value, step: Pass) -> Value:
     return formats.narrow(total, step.target, step.final_rounding)
 
 
+def pass_order(height_first: bool) -> tuple[int, ...]:
+    return (-3, -2, -1) if height_first else (-3, -1, -2)
+
+
 @dataclass(frozen=True, eq=False)  # made once for each kind of problem, so that it is a quick key
 class Arithmetic:
     staged: Element  # what the first pass reads
@@ -77,6 +82,12 @@ class Arithmetic:
     width: Pass | None
     height_first: bool
     summed: Element  # what the last pass writes
+
+    @property
+    def passes(self) -> dict[int, Pass]:
+        """In the order in which they run, by their axes' places from the end."""
+        steps = self.depth, self.height, self.width
+        return {place: step for place in pass_order(self.height_first) if (step := steps[place])}
 
     @property
     def fields(self) -> tuple[Any, ...]:
@@ -162,9 +173,7 @@ def _choose(
     if all(type(filter) is Nearest for filter in filters):
         return Arithmetic(source.native, None, None, None, False, source.native)
 
-    present = [
-        axis for axis in ((-3, -2, -1) if height_first else (-3, -1, -2)) if len(axes) >= -axis and axes[axis][0]
-    ]
+    present = [axis for axis in pass_order(height_first) if len(axes) >= -axis and axes[axis][0]]
     weighs_alpha = alpha in ("straight", "premultiplied")
     needs_floats = weighs_alpha or any(is_constant for filter, is_constant in axes if filter)
     is_fixed = source == result == BYTE and numerics in _FIXED and not (needs_floats or requantises or -3 in present)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Collection
@@ -38,7 +39,7 @@ def number(name: str, value: object) -> float:
     """A finite number."""
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not abs(value) <= sys.float_info.max:  # an integer may be too large to convert
+    if not (abs(value) <= sys.float_info.max if isinstance(value, int) else math.isfinite(value)):  # or it overflows
         raise ValueError(f"{name} must be finite, not {value}")
     return float(value)
 

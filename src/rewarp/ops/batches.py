@@ -59,7 +59,7 @@ def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
         _cache[key] = known[key] = schedule.job(), piece.source, schedule.memory
         _cache.memory += schedule.memory + 4096
 
-    entries = [(member, *known[key]) for member, key in zip(members, keys, strict=True)]
+    entries: list[Any] = [(member, *known[key]) for member, key in zip(members, keys, strict=True)]
     launches = [
         (
             targets.program(*[entry[1] for entry in some]),

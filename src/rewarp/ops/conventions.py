@@ -125,7 +125,7 @@ def _pillow(height_first: Callable[[int, int, int, int], bool]) -> Convention:
         return Passes([axis(height), axis(width)], "pillow", order)
 
     methods = _named("cubic", "lanczos", area=Box())
-    return Convention(passes, _half_up, (True,), methods, options=("box", "alpha"), alpha="bytes")
+    return Convention(passes, scaled_length, (True,), methods, options=("box", "alpha"), alpha="bytes")
 
 
 def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
@@ -219,7 +219,7 @@ def _matlab(requests: list[Request], element: Element, channels: int) -> Passes:
     return Passes(list(map(axis, requests, gains)), "matlab", gains[0] <= gains[1])
 
 
-def _half_up(length: float) -> int:
+def scaled_length(length: float) -> int:
     return max(1, math.floor(length + 0.5))
 
 
@@ -232,7 +232,7 @@ _OPENCV = Convention(_opencv, round, (False,), _named("area", cubic=Cubic(-0.75)
 CONVENTIONS: dict[str | None, Convention] = {
     None: Convention(
         lambda requests, element, channels: Passes(list(map(exact_axis, requests))),
-        _half_up,
+        scaled_length,
         (True, False),
         more_filters=None,
         aligns=ALIGNS,

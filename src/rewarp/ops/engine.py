@@ -35,6 +35,10 @@ class Recipe(NamedTuple):
     problem: Any = None  # the `Separable` or `Sampling` that it solves, before any prefilter
     layout: Any = None  # the source's `Layout`, if the problem can be solved in chunks
 
+    @staticmethod
+    def empty(result: Geometry) -> Recipe:
+        return Recipe(result, None, lambda: "an empty result")
+
 
 Planner = Callable[..., Recipe]
 
@@ -194,8 +198,8 @@ def _prepare(key: tuple[Any, ...]) -> _Ready:
     options = freeze(options)
     key = (planner, place, options, *signatures, allocates)  # never with a tensor, which hashes alike once it changes
     mark = hash(key)
-    if mark in _seen and key in _cache:
-        return _cache[key]  # type: ignore[no-any-return]
+    if mark in _seen and (known := _cache.get(key)):
+        return known  # type: ignore[no-any-return]
     out = None if allocates else arrays.geometry_of(signatures.pop(), "out")
     geometries = list(map(arrays.geometry_of, signatures, itertools.chain("x", _FURTHER)))
     device, resident = (None, ()) if type(place) is int else place

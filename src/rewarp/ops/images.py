@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from rewarp.arrays import IMAGE, KINDS, pillow
 from rewarp.model.filters import Label, Nearest
 from rewarp.ops import arguments
@@ -33,9 +35,10 @@ def on_image(function: Callable[..., Any], given: dict[str, Any], gives: str = "
 
     if gives == "regions":
         return function(pillow.bands(image)[None], **{**options, "layout": "N" + layout}, out=out)
-    has_spare_last = lanes[-1:] == (2,)
+    # Spare bytes pass for channels, which is wrong if the last is weighted by, or if OpenCV would round two otherwise.
+    is_miscounted = options["alpha"] if lanes[-1:] == (2,) else lanes[-1:] == (1,) and not convention.options
     is_alike = gives == "image" and out is None and options.get("dtype") is None and dtype.isnative
-    if is_alike and not (has_spare_last and options["alpha"]):
+    if is_alike and not is_miscounted:
         if lanes and len(fill := arguments.fill_of(freeze(options["fill"]), lanes[-1] + 1)) > 1:
             options["fill"] = tuple([fill[band] for band in lanes])
         return pillow.image_like(image, function(pillow.in_place(image), **options))
@@ -49,6 +52,8 @@ def on_image(function: Callable[..., Any], given: dict[str, Any], gives: str = "
 
 def blendable(image: Any, method: Any) -> Any:
     """The image with its palette expanded, unless the method only picks among its values."""
+    if image.mode not in pillow.UNBLENDED:
+        return image
     methods = freeze(method)
     methods = methods if type(methods) is tuple else (methods,)
     return image if all(one in ("nearest", "label", Nearest(), Label()) for one in methods) else pillow.expanded(image)
@@ -56,7 +61,8 @@ def blendable(image: Any, method: Any) -> Any:
 
 def _into(out: Any, image: Any, write: Callable[[Any], Any], gives: str) -> Any:
     """`paste` knows how to write to an image that is read-only or in several blocks."""
-    result = pillow.from_array(image if gives == "image" else out, write(pillow.bands(out).copy()))
+    like, values = (image, pillow.bands(out).copy()) if gives == "image" else (out, np.array(out))
+    result = pillow.from_array(like, write(values))
     if result.mode != out.mode:
         raise ValueError(f"out has mode {out.mode}, but the result's is {result.mode}")
     out.paste(result)

@@ -139,7 +139,8 @@ class Preprocess:
         configured, flattens = options_of(config)
         made = cls(**configured | options)
         framing = made._settings.framing._replace(floors=True)
-        made.__setstate__(made._settings._replace(framing=framing, flattens=flattens))
+        made._settings = made._settings._replace(framing=framing, flattens=flattens)
+        made._planner = _Planner(made._settings)
         return made
 
     def __call__(
@@ -175,12 +176,6 @@ class Preprocess:
         matrix = np.diag([*gains, 1.0])
         matrix[:2, 2] = (gains - 1) / 2 + start[::-1]
         return matrix
-
-    def __getstate__(self) -> _Settings:
-        return self._settings
-
-    def __setstate__(self, settings: _Settings) -> None:
-        self._settings, self._planner = settings, _Planner(settings)
 
 
 def _size(name: str, size: Any) -> Size | None:
@@ -233,7 +228,7 @@ class _Planner:
         kind = "torch" if settings.gives_tensor else images[0].kind if images else "numpy"
         result = result_geometry(tuple(map(lengths.__getitem__, settings.layout.letters)), settings.element, kind, out)
         if 0 in result.shape:
-            return Recipe(result, None, lambda: "an empty result")
+            return Recipe.empty(result)
         target, offset = settings.layout.grid(result), 0
         if settings.swap_rb:
             target, offset = target._replace(channel_stride=-target.channel_stride), 2 * target.channel_stride

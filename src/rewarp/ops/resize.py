@@ -169,7 +169,7 @@ def _plan_resize(options: tuple[Any, ...], x: Geometry, out: Geometry | None) ->
             finish, element = Finish(level=_comparable(reduction[0], element)), Element("bool", 1)
         result = layout.result(x, size, element, out)
     if 0 in result.shape:
-        return Recipe(result, None, lambda: "an empty result")
+        return Recipe.empty(result)
     problem = resizer.problem(source, result_layout.grid(result), size, regions, scales, finish)
     return separable.recipe(problem, result, layout)
 

@@ -12,7 +12,7 @@ from rewarp.kernels.separable.label import label_jobs
 from rewarp.kernels.separable.schedule import Schedule
 from rewarp.kernels.separable.survey import settled
 from rewarp.model import splines
-from rewarp.model.arithmetic import choose
+from rewarp.model.arithmetic import AXIS_NAMES, choose, pass_order
 from rewarp.model.filters import Label, Spline
 from rewarp.model.separable import Axis, Separable
 from rewarp.ops import devices
@@ -106,15 +106,12 @@ def _prefiltered(problem: Separable, result: Geometry) -> Recipe:
 
 
 def explain(problem: Separable, stages: tuple[str, ...]) -> str:
-    arithmetic = choose(problem)
-    names = ("depth", "height", "width")[-len(problem.axes) :]
-    axes = dict(zip(names, problem.axes, strict=True))
-    lines = []
-    for name in ("depth", "height", "width") if arithmetic.height_first else ("depth", "width", "height"):
-        if axis := axes.get(name):
-            line = f"{name}: {axis.source} to {axis.result}, {type(axis.filter).__name__.lower()}, {axis.taps} taps"
-            if step := getattr(arithmetic, name):
-                weights = f"{step.weights.type}" + " pairs of limbs" * (step.weights.limbs == 2)
-                line += f", {step.source.name} to {step.target.name} with {weights} weights"
-            lines.append(line)
-    return "\n".join([*(f"pass along the {line}" for line in lines), f"stages: {', '.join(stages)}"])
+    arithmetic, lines = choose(problem), []
+    for place in pass_order(arithmetic.height_first)[-len(problem.axes) :]:
+        axis = problem.axes[place]
+        line = f"{axis.source} to {axis.result}, {type(axis.filter).__name__.lower()}, {axis.taps} taps"
+        if step := arithmetic.passes.get(place):
+            weights = f"{step.weights.type}" + " pairs of limbs" * (step.weights.limbs == 2)
+            line += f", {step.source.name} to {step.target.name} with {weights} weights"
+        lines.append(f"pass along the {AXIS_NAMES[place]}: {line}")
+    return "\n".join([*lines, f"stages: {', '.join(stages)}"])

@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rewarp import lang
-from rewarp.arrays import IMAGE, KINDS, Element, Geometry, Spec, pillow
+from rewarp.arrays import IMAGE, KINDS, Geometry, Spec, pillow
 from rewarp.kernels import pointwise
 from rewarp.lang import Value
 from rewarp.model import pixels as ends
+from rewarp.model.arithmetic import BYTE
 from rewarp.model.grid import Grid
 from rewarp.ops.layout import MAX_LENGTH, Layout, layout_of
 
@@ -30,9 +31,7 @@ class Transform(enum.IntEnum):
     AFFINE, EXTENT, PERSPECTIVE, QUAD, MESH = range(5)
 
 
-UNFILTERED = frozenset({"1", "P", "PA"})
 PREMULTIPLIED = {"LA": "La", "RGBA": "RGBa"}
-_BYTE = Element("uint8", 1)
 
 
 def mode_of(image: Image) -> str:
@@ -94,8 +93,8 @@ def _words(channels: list[Value]) -> list[Value]:
 
 
 def _premultiply(words: Value) -> list[Value]:
-    return _words(ends.staged(_channels(words), _BYTE, _BYTE, "bytes"))
+    return _words(ends.staged(_channels(words), BYTE, BYTE, "bytes"))
 
 
 def _unpremultiply(words: Value) -> list[Value]:
-    return _words(ends.rounded(_channels(words), _BYTE, _BYTE, "bytes", ()))
+    return _words(ends.rounded(_channels(words), BYTE, BYTE, "bytes", ()))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rewarp.arrays import Geometry, Spec, pillow
-from rewarp.compat.pillow.images import PREMULTIPLIED, UNFILTERED, Image, Resampling, grids, mode_of, size_of, through
+from rewarp.compat.pillow.images import PREMULTIPLIED, Image, Resampling, grids, mode_of, size_of, through
 from rewarp.model import formats
 from rewarp.model.filters import Area, Box, Cubic, Filter, Hamming, Lanczos, Linear, MagicSharp, Nearest
 from rewarp.model.roundings import HalvesAway
@@ -48,7 +48,7 @@ def resize(
     """`Image.resize`. `size` is (width, height), and the default filter is `BICUBIC`."""
     mode = mode_of(image)
     resample = _BICUBIC if resample is None else arguments.choice("resample", resample, _FILTERS)
-    if mode in UNFILTERED:
+    if mode in pillow.UNBLENDED:
         resample = _NEAREST
     if reducing_gap is not None:
         if arguments.number("reducing_gap", reducing_gap) < 1:

@@ -12,17 +12,7 @@ import numpy as np
 from rewarp import arrays
 from rewarp.arrays import Geometry, Spec, pillow
 from rewarp.compat import _sampling
-from rewarp.compat.pillow.images import (
-    PREMULTIPLIED,
-    UNFILTERED,
-    Image,
-    Resampling,
-    Transform,
-    grids,
-    mode_of,
-    size_of,
-    through,
-)
+from rewarp.compat.pillow.images import PREMULTIPLIED, Image, Resampling, Transform, grids, mode_of, size_of, through
 from rewarp.model import formats
 from rewarp.model.filters import Cubic, Filter, Linear, Nearest
 from rewarp.model.grid import Grid
@@ -91,7 +81,7 @@ def transform(
 
 def _filter(mode: str, resample: int) -> int:
     arguments.choice("resample", resample, _FILTERS)
-    return _NEAREST if mode in UNFILTERED else resample
+    return _NEAREST if mode in pillow.UNBLENDED else resample
 
 
 @functools.lru_cache(64)

@@ -56,9 +56,9 @@ def deformable_conv2d(
 
 def _integers(name: str, given: Any, counts: tuple[int, ...], least: int) -> tuple[int, ...]:
     numbers = given if type(given) is tuple else (given,) * counts[0]
-    if len(numbers) not in counts or not all(type(number) is int and number >= least for number in numbers):
+    if len(numbers) not in counts or not all(arguments.is_whole(number) and number >= least for number in numbers):
         raise ValueError(f"{name} is {given!r}, but must be one integer or {counts[0]}, and at least {least}")
-    return numbers
+    return tuple(map(int, numbers))
 
 
 def _undeformed(strides: Any, padding: Any, dilation: Any, taps: Sequence[int], size: Sequence[int]) -> list[Any]:
@@ -88,7 +88,8 @@ def _plan(given: Any, data: Geometry, offset: Geometry, kernel: Geometry, out: G
     for name, array in (("data", data), ("offset", offset), ("kernel", kernel), ("out_dtype", result)):
         check_float(name, array)
     arguments.choice("groups", kernel_groups, (1,))
-    if type(groups) is not int or groups < 1 or source.channels % groups:
+    (groups,) = _integers("deformable_groups", groups, (1,), 1)
+    if source.channels % groups:
         raise ValueError(f"deformable_groups is {groups!r}, but must divide the data's {source.channels} channels")
     if weights.channels != source.channels or 0 in kernel.shape[is_planar : 3 + is_planar]:
         raise ValueError(f"kernel has shape {kernel.shape}, but needs taps for the data's {source.channels} channels")

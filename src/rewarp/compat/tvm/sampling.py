@@ -118,7 +118,7 @@ def roi_align(
 
 def _pooling(size: Any, scale: Any, samples: Any, aligned: Any, mode: Any) -> tuple[Any, float, int, bool, str]:
     return (
-        _resizing.plane_size("pooled_size", (size, size) if type(size) is int else size),
+        _resizing.plane_size("pooled_size", (size, size) if arguments.is_whole(size) else size),
         arguments.number("spatial_scale", scale),
         0 if arguments.number("sample_ratio", samples) <= 0 else samples,
         arguments.flag("aligned", aligned),
@@ -134,7 +134,7 @@ def _plan_grid(given: Any, numbers: Geometry, data: Geometry, out: Geometry | No
         raise ValueError(f"data has shape {data.shape}, but for the target_shape {size} needs (N, {rank}, {rank + 1})")
     result = result_geometry((data.shape[0], rank, *size), data.element.native, data.kind, out)
     if 0 in result.shape:
-        return Recipe(result, None, lambda: "an empty result")
+        return Recipe.empty(result)
     if aligned and 1 in size:
         raise ValueError(f"target_shape is {size}, but with align_corners each length must be at least 2")
     work = grid_work(parse_layout(grid_letters(rank, "first")).grid(result), aligned)
@@ -185,6 +185,6 @@ def _plan_bilinear(given: Any, data: Geometry, x: Geometry, y: Geometry, out: Ge
 def _limited(name: str, limit: Any, length: int) -> int:
     if limit is None or limit == length - 1:
         return length
-    if type(limit) is not int or not 0 <= limit < length:
+    if not arguments.is_whole(limit) or not 0 <= limit < length:
         raise ValueError(f"{name} is {limit!r}, but must be an integer from 0 to the last index, {length - 1}")
-    return limit + 1
+    return int(limit) + 1

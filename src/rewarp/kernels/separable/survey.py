@@ -12,7 +12,7 @@ from rewarp import lang, targets
 from rewarp.kernels.separable import tables
 from rewarp.kernels.separable.records import Table
 from rewarp.lang import Array, Fields, Value, int64, pointer
-from rewarp.model.arithmetic import Weights, choose
+from rewarp.model.arithmetic import AXIS_NAMES, Weights, choose
 from rewarp.model.separable import Axis, Separable
 
 _MOST_TAPS = 1 << 19  # in the table that is made at once
@@ -27,10 +27,11 @@ def first_taps(axis: Axis) -> Any:
 def settled(problem: Separable) -> Separable:
     """The problem with the arithmetic of the whole fixed in it, so that no part need go through a whole axis."""
     arithmetic = choose(problem)
-    for name, axis in zip(("width", "height", "depth"), problem.axes[::-1], strict=False):
-        if (step := getattr(arithmetic, name)) and step.weights.is_adaptive:
-            weights = step.weights._replace(bits=min(bits for _, bits in _read(axis, step.weights)), is_settled=True)
-            arithmetic = replace(arithmetic, **{name: step._replace(weights=weights)})
+    for place, step in arithmetic.passes.items():
+        if step.weights.is_adaptive:
+            bits = min(bits for _, bits in _read(problem.axes[place], step.weights))
+            fixed: Any = step._replace(weights=step.weights._replace(bits=bits, is_settled=True))
+            arithmetic = replace(arithmetic, **{AXIS_NAMES[place]: fixed})
     return problem._replace(arithmetic=arithmetic.fields)
 
 
