@@ -169,3 +169,21 @@ def test_a_terminal_shows_progress(rewarp):
     subprocess.run(command, stderr=terminal, check=True, env=os.environ | {"TERM": "xterm"})
     assert b"2/2" in os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
+
+
+def test_a_terminated_command_leaves_nothing_behind(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((9, 9), np.uint8))
+    script = """
+import os, signal, sys
+from rewarp.cli import main, stores
+def write_store(array, path):
+    path.touch()
+    os.kill(os.getpid(), signal.SIGTERM)
+    stores.interrupted.wait()
+    raise InterruptedError
+stores.write_store = write_store
+sys.argv[1:] = "resize a.npy b.zarr --size 50%".split()
+main()
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 130
+    assert os.listdir(tmp_path) == ["a.npy"]

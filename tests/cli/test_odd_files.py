@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageCms
 
@@ -154,3 +155,33 @@ def test_every_page_is_turned_once(rewarp, rng, dtype):
             file.write(page, extratags=[(Tag.Orientation, "H", 1, 6)])
     rewarp("resize a.tif b.npy --size 100%")
     assert_array_equal(np.load("b.npy"), np.rot90(pages, -1, (1, 2)))
+
+
+def test_a_slash_after_a_zarr_array_does_not_write_into_it(rewarp, photo):
+    Path("in").mkdir()
+    photo.save("in/a.png")
+    rewarp("resize in/a.png b.zarr/ --size 9x9")
+    rewarp("resize in/a.png b.zarr/ --size 8x7 --overwrite")
+    assert "must be one" in rewarp("resize in b.zarr --size 9x9", status=2)
+    assert zarr.open("b.zarr").shape == (7, 8, 3) and not list(Path("b.zarr").glob("a.*"))
+
+
+def test_a_replaced_file_keeps_its_permissions(rewarp, photo):
+    photo.save("a.png")
+    Path("a.png").chmod(0o600)
+    rewarp("resize a.png a.png --size 50% --overwrite")
+    assert Path("a.png").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_png_s_fractional_durations_go_into_avif(rewarp, photo):
+    photo.save("a.png", save_all=True, append_images=[photo.rotate(9)], duration=[50, 120])
+    rewarp("resize a.png b.avif --size 20%")
+    assert opened("b.avif").info["duration"] == 50
+
+
+@pytest.mark.parametrize("target", ["b.npy", "b.tif"])
+def test_pages_of_two_depths_are_not_mixed_up(rewarp, photo, target):
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write(np.asarray(photo))
+        file.write(np.asarray(photo, np.uint16))
+    rewarp(f"resize a.tif {target} --size 50%", status=1)

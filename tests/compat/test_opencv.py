@@ -158,7 +158,7 @@ def test_plans(rng):
     ("name", "call"),
     [
         ("interpolation", lambda x: opencv.resize(x, (3, 3), interpolation=9)),
-        ("dsize", lambda x: opencv.resize(x, (3.0, 3))),
+        ("dsize", lambda x: opencv.resize(x, (3.5, 3))),
         ("fx", lambda x: opencv.resize(x, None)),
         ("src", lambda x: opencv.resize(x[:0], (3, 3))),
         ("flags", lambda x: opencv.warpAffine(x, np.eye(2, 3), None, flags=opencv.INTER_LINEAR_EXACT)),

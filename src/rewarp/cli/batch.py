@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 import re
+import shutil
 import sys
 import tempfile
 import threading
@@ -32,13 +33,14 @@ def pair_up(source: Path, target: str, format: str | None, recursive: bool) -> l
     if not source.exists():
         raise ValueError(f"{source}: there is no such file or folder")
     if source.is_dir() and not stores.is_zarr(source):
-        if folder.is_file() or (not folder.exists() and folder.suffix.lower() in _SUFFIXES):
+        is_file = folder.is_file() or stores.is_zarr_array(folder)
+        if is_file or (not folder.exists() and folder.suffix.lower() in _SUFFIXES):
             raise ValueError(f"{source} is a folder, so the target must be one, but it is {target}")
         found = list(_images_in(source, recursive, folder.resolve()))
         if not found:
             raise ValueError(f"{source} holds no picture, .npy or Zarr array" + "; try --recursive" * (not recursive))
         pairs = [(path, folder / path.relative_to(source)) for path in found]
-    elif target.endswith(("/", os.sep)) or (folder.is_dir() and not stores.is_zarr(folder)):
+    elif _names_folder(target):
         pairs = [(source, folder / source.name)]
     elif folder.suffix.lower() not in _SUFFIXES:
         raise ValueError(f"{target} must end in / for a folder, or in one of {_spelled(_SUFFIXES)}")
@@ -47,6 +49,14 @@ def pair_up(source: Path, target: str, format: str | None, recursive: bool) -> l
     else:
         return [(source, folder)]
     return [(path, _named(path, result, suffix)) for path, result in pairs]
+
+
+def _names_folder(target: str) -> bool:
+    """A shell completes the name of a Zarr array with a slash too."""
+    path = Path(target)
+    if stores.is_zarr(path):
+        return target.endswith(("/", os.sep)) and not stores.is_zarr_array(path)
+    return path.is_dir() or (target.endswith(("/", os.sep)) and path.suffix.lower() != ".zarr")
 
 
 def _named(source: Path, target: Path, suffix: str | None) -> Path:
@@ -93,6 +103,8 @@ class Publisher:
             write(draft)
             with self._lock:
                 self._check(target)
+                if target.exists() and target.is_dir() == draft.is_dir():
+                    shutil.copymode(target, draft)  # a private file stays so
                 if target.is_dir():
                     target.rename(Path(scratch, "old"))
                 draft.replace(target)

@@ -39,6 +39,8 @@ class Edit:
             if not is_array:
                 return write_picture(picture, target, self.quality)
             frames = picture.frames
+            if len({(frame.shape, frame.dtype) for frame in frames}) > 1:
+                raise ValueError("its pages differ in size or type, which no array can hold; write .tif")
             return stores.write_store(np.stack(frames) if len(frames) > 1 else frames[0], target)
 
         array = stores.open_store(source)

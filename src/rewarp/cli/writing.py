@@ -56,7 +56,7 @@ def write_picture(picture: Picture, path: Path, quality: int) -> None:
         )
     if format is not _TIFF and len(set(map(size_of, frames))) > 1:
         raise ValueError(f"its pages differ in size, which {format.name} cannot hold; write .tif")
-    if _is_deep(frames[0]) and (format in (_PNG, _TIFF) or (format is _PPM and frames[0].shape[2] == 3)):
+    if any(map(_is_deep, frames)) and (format in (_PNG, _TIFF) or (format is _PPM and frames[0].shape[2] == 3)):
         if len(frames) > 1:
             raise ValueError(f"it has {len(frames)} frames of 16-bit colour, which only .npy can hold")
         with path.open("wb") as file:
@@ -84,7 +84,7 @@ def write_picture(picture: Picture, path: Path, quality: int) -> None:
             options["pnginfo"].add(*chunk)
     if others:
         options |= {"save_all": True, "append_images": [frame for frame, _ in others]}
-        options["duration"] = list(picture.durations)
+        options["duration"] = list(map(round, picture.durations))
         if format.name == "GIF":  # each frame is whole, so none may show through the next
             options["disposal"] = 2
         if picture.loop is not None or format.name != "GIF":
