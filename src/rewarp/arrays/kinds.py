@@ -161,7 +161,7 @@ def geometry_of(signature: Signature, name: str = "x") -> Geometry:
     try:
         element = element_of(dtype)
     except TypeError:
-        found = f"an array of {dtype}" if shape else "None or another object"
+        found = f"one of type {dtype}" if shape else "None or another object"
         raise TypeError(f"{name} must be an array of numbers, not {found}") from None
     if kind == "torch":
         return Geometry(tuple(shape), tuple([stride * element.size for stride in strides]), element, kind)
