@@ -109,7 +109,7 @@ def test_other_arguments_compile():
         out = torch.ones(3, 9, 9)
         rw.warp(x, matrix, (9, 9), border="transparent", out=out, dtype=torch.float32, method=rw.Cubic(-0.75))
         turned = rw.rotate(x, 30, expand=True, center=(1, 2), fill=[1, 2, 3])
-        return out, turned, rw.resize_argmax(x, (4, 4)), rw.resize_threshold(x, (4, 4), 99.5)
+        return out, turned, rw.resize(x, (4.0, 4)), rw.resize_argmax(x, (4, 4)), rw.resize_threshold(x, (4, 4), 99.5)
 
     x = torch.randint(0, 256, (3, 8, 7), dtype=torch.uint8)
     assert_close(compiled(function)(x), function(x))
@@ -152,3 +152,10 @@ def test_inductor_gets_the_strides_that_it_was_promised():
     x = torch.rand(2, 6, 7, 3, dtype=torch.float64).permute(0, 3, 1, 2).requires_grad_()
     inputs = x, torch.tensor(TURN, dtype=torch.float64, requires_grad=True)
     assert_same(function, compiled(function, backend="inductor"), inputs)
+
+
+def test_an_angle_that_changes_and_expands():
+    function, x = lambda x, degrees: rw.rotate(x, degrees, expand=True), torch.rand(3, 8, 7)
+    traced = compiled(function)
+    for degrees in (17.0, 133.0, -90.0):
+        assert_close(traced(x, degrees), function(x, degrees))

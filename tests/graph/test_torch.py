@@ -1,6 +1,7 @@
 """The `torch.compile` backend. Inductor takes seconds for each graph, so most tests stop just before it."""
 
 import logging
+import math
 import random
 
 import pytest
@@ -251,6 +252,22 @@ def test_dynamic_shapes_compile_once(trains):
         inputs = torch.rand(2, 3, height, width), torch.rand(1, 1, 2 * width + 3, height + 8), matrices()
         compiled.check(*(one.requires_grad_(trains) for one in inputs), tolerance=5e-5)
     assert len(compiled.notes) == 1 and len(compiled.claims) == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda height: {"scale_factor": 0.5},
+        lambda height: {"scale_factor": (1.37, 0.7), "recompute_scale_factor": True},
+        lambda height: {"size": (round(height * 0.7), height // 2)},
+        lambda height: {"size": (math.ceil(height / 3), max(height, 9))},
+    ],
+)
+def test_dynamic_lengths_that_are_rounded(options):
+    compiled = Compiled(lambda x: functional.interpolate(x, mode="bilinear", **options(x.shape[2])) * 2, dynamic=True)
+    for height, width in [(7, 10), (13, 9), (10, 21)]:
+        compiled.check(torch.rand(2, 3, height, width))
+    assert set(compiled.claims) == {"interpolate mul"}
 
 
 def test_a_scale_that_changes_between_calls(x):

@@ -156,12 +156,17 @@ def _scaled(call: Call, scale: Any, is_boxed: bool, lengths: Sequence[Any]) -> l
     return list(call.problem.result.size)
 
 
+def _whole(size: Any) -> Any:
+    """The planner has checked that floats in a size are whole."""
+    return tuple(map(_whole, size)) if type(size) is tuple else int(size) if isinstance(size, float | bool) else size
+
+
 def _fake_forward(
     name: str, literal: str, integers: Any, reals: Any, has_out: bool, inputs: Sequence[Tensor]
 ) -> Tensor:
     call, place = _call(name, literal, integers, reals, has_out, inputs), PLANNERS[name]
     options = _decoded(_parsed(literal), iter(integers), iter(reals))
-    size = None if place is None else options[place]
+    size = None if place is None else _whole(options[place])
     if size is None and place == 0:
         size = functools.partial(_scaled, call, options[1], type(options[2]) is tuple)
     elif size is not None and type(size) is not tuple:

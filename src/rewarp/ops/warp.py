@@ -146,7 +146,7 @@ _array_size = functools.lru_cache(64)(_image_size)  # a traced tensor's shape ca
 
 def turn(degrees: float) -> tuple[float, float]:
     """The cosine and sine, which are exact for quarter turns."""
-    quarters, rest = divmod(degrees, 90)
+    quarters, rest = degrees // 90, degrees % 90  # `torch.compile` cannot trace `divmod` of a symbol
     cosine, sine = math.cos(math.radians(rest)), math.sin(math.radians(rest))
     return ((cosine, sine), (-sine, cosine), (-cosine, -sine), (sine, -cosine))[int(quarters % 4)]
 

@@ -7,11 +7,14 @@ of `rewarp.autograd`. Any other is the operator `rewarp::fused`, which runs it a
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from rewarp.graph.fusion import Claim
 from rewarp.graph.operations import Call, Fusion, Operation
@@ -73,9 +76,27 @@ def add_fused(claim: Claim, graph: TorchGraph, traced: Any) -> Any:
         arguments.append(torch.Tensor if is_tensor else torch.fx.node.map_aggregate(graph.example(name), mark))
     result = graph.example(claim.output)
     _fused.append(_Fused(claim.operation, claim.fusion, tuple(arguments)))
-    numbers = traced.materialize_symints([*lengths, *result.shape])
+    numbers = [_add_length(length, traced) for length in (*lengths, *result.shape)]
     parts = len(_fused) - 1, tensors, numbers[: len(lengths)], numbers[len(lengths) :], _order(result), result.dtype
     return traced.call_function(torch.ops.rewarp.fused.default, parts)
+
+
+class _Arithmetic(PythonReferenceAnalysis):  # type: ignore[misc]
+    trunc_to_int = staticmethod(lambda number, dtype: torch.sym_int(number))
+    int_truediv = staticmethod(operator.truediv)
+
+
+def _add_length(length: Any, traced: Any) -> Any:
+    """A node that gives it, or a number. FX cannot itself write out one that is rounded, as a fractional scale's is."""
+    if isinstance(length, int) or (formula := length.node.expr).is_polynomial():
+        return traced.materialize_symint(length)
+    symbols = sorted(formula.free_symbols, key=str)
+
+    def evaluate(*values: Any) -> Any:
+        return sympy_interp(_Arithmetic, dict(zip(symbols, values, strict=True)), formula)
+
+    values = [length.node.shape_env.create_symintnode(symbol, hint=None) for symbol in symbols]
+    return traced.call_function(evaluate, tuple(traced.materialize_symints(values)))
 
 
 def can_fuse(claim: Claim, graph: TorchGraph) -> bool:
