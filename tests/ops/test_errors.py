@@ -40,6 +40,7 @@ def test_a_message_gives_the_argument_its_value_and_what_would_work(operation, a
         ("dtype", {"dtype": "complex64"}),
         ("dtype", {"dtype": "colour"}),
         ("quant", {"quant": 0.5}),
+        ("zero point", {"quant": rw.Quant(0.5, 10), "alpha": True}),
         ("out", {"out": [0]}),
         ("metod", {"metod": "linear"}),
     ],

@@ -43,6 +43,7 @@ def test_an_option_that_is_changed_in_place(rng, call, hold):
         lambda x, one: rw.warp(x, np.eye(3), (one, 7 * one), inverse=one),
         lambda x, one: paddle.interpolate(x[None], (one, 7 * one)),
         lambda x, one: scipy.affine_transform(x, np.eye(3), output_shape=(one, 7 * one, 3), order=one),
+        lambda x, one: rw.roi_align(x[None], [[0, 1, 2, 9, 7]], 3 * one, samples=one, layout="NHWC"),
         lambda x, one: opencv.resize(x, (one, 7 * one), interpolation=one),
         lambda x, one: opencv.warpAffine(x, np.eye(3)[:2] * 0.77, (one, 7), flags=one, borderMode=one),
     ],

@@ -90,6 +90,11 @@ def test_area_at_unit_scale_is_linear(rng):
     assert_accurate(rw.warp(x, matrix, method="area"), reference.warp(x, matrix, method="area"), x)
 
 
+def test_points_have_no_footprint(rng):
+    x, points = noise(rng, (40, 70)), rng.uniform(0, 39, (50, 2))
+    assert_array_equal(rw.sample(x, points, method="area"), rw.sample(x, points))
+
+
 def test_a_volume_is_antialiased():
     x = np.zeros((32, 32, 32), np.float32)
     x[::4] = 200

@@ -110,6 +110,12 @@ def requantisation(quant: Any, out_quant: Any, source: Element, result: Element)
     return formats.requantisation(_quant("quant", quant, source), _quant("out_quant", out_quant, result))
 
 
+def check_opacity(quant: Any) -> None:
+    """Colours are weighted by the stored alpha, so it must be proportional to the real one."""
+    if quant is not None and quant[1]:
+        raise ValueError(f"alpha=True needs a zero point of 0, but quant is {quant!r}; dequantise x first")
+
+
 def _quant(name: str, quant: Any, element: Element) -> Quant | None:
     if quant is None:
         return None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewarp.arrays import IMAGE, KINDS, Geometry
+from rewarp.model.filters import Area
 from rewarp.model.formats import Quant
 from rewarp.model.grid import Grid
 from rewarp.model.positions import Maps
@@ -197,6 +198,8 @@ def _plan_sample(given: Any, x: Geometry, points: Geometry, out: Geometry | None
     if len(points.shape) not in (2, 3):
         raise ValueError(f"points has shape {points.shape}, but needs the shape (P, {rank}) or (N, P, {rank})")
     sampling.check_real("points", points)
+    if isinstance(options.filter, Area):  # a point has no footprint, whichever are listed beside it
+        options = options._replace(method="linear")
     layout = layout_of(x, options.layout, rank)
     source, maps = layout.grid(x), _as_row(points, len(points.shape) == 3, True, rank)
     has_channels = layout.channel is not None

@@ -120,6 +120,9 @@ def resizer(given: tuple[Any, ...], rank: int, element: Element, channels: int, 
     )
     dtype = "float32" if options.dtype is None and convention.floats and kinds != {Nearest} else options.dtype
     result = arguments.result_element(element, dtype, filters)
+    requantisation = arguments.requantisation(options.quant, options.out_quant, element, result)
+    if alpha and kinds - {Label, Nearest}:
+        arguments.check_opacity(options.quant)
     return Resizer(
         convention,
         filters,
@@ -131,7 +134,7 @@ def resizer(given: tuple[Any, ...], rank: int, element: Element, channels: int, 
         if alpha and Label not in kinds
         else None,
         result,
-        arguments.requantisation(options.quant, options.out_quant, element, result),
+        requantisation,
     )
 
 

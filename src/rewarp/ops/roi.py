@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,10 +87,10 @@ def check_boxes(x: Geometry, letters: object, boxes: Any, scale: float, samples:
 
 def _plan(given: Any, x: Geometry, boxes: Geometry, out: Geometry | None) -> Recipe:
     common, size, scale, samples, aligned, reduce = given
-    options, size = Options(*common), arguments.size_of((size, size) if type(size) is int else size)
+    options, size = Options(*common), arguments.size_of((size, size) if arguments.is_whole(size) else size)
     if len(size) != 2:
         raise ValueError(f"size must be (height, width), not {size}")
-    if isinstance(samples, bool) or not hasattr(samples, "__index__"):
+    if not arguments.is_whole(samples):
         raise TypeError(f"samples must be an integer, not {samples!r}")
     if not 0 <= samples <= _MOST_SAMPLES:
         raise ValueError(f"samples must be from 0 (adaptive) to {_MOST_SAMPLES}, not {samples}")
@@ -105,7 +104,7 @@ def _plan(given: Any, x: Geometry, boxes: Geometry, out: Geometry | None) -> Rec
         options = options._replace(fill=options.quant[1] if options.quant else 0)
     positions = Boxes(
         arguments.number("spatial_scale", scale),
-        operator.index(samples),
+        int(samples),
         arguments.flag("aligned", aligned),
         arguments.choice("reduce", reduce, ("mean", "max")),
     )

@@ -86,6 +86,8 @@ def state(
         raise ValueError(f"alpha=True needs colour channels and then an alpha channel, but x has {source.channels}")
     gain, offset = arguments.requantisation(options.quant, options.out_quant, source.element, result.element)
     zeros, mixes = (0,) * rank, not isinstance(filter, Nearest | Label)
+    if alpha and mixes:
+        arguments.check_opacity(options.quant)
     return Sampling(
         source,
         result,

@@ -61,10 +61,6 @@ def _staged(plane: Array, first: Value, count: int) -> Value:
     return lang.concatenate([lang.load(plane.at(first) + row * TILE_WIDTH * 4, type) for row in range(count // SIDE)])
 
 
-def _pair(x: int, y: int) -> Value:
-    return lang.constant(int16, *(x, y) * _LANES)
-
-
 def _offsets(run: Run, cells: Value) -> Value:
     return (cells & (1 << CELL_BITS) - 1) + (cells >> CELL_BITS) * run.source.y.to(int32)
 
