@@ -55,9 +55,8 @@ def size_of(layout: type) -> int:
 
 @functools.cache
 def _packer(layout: Any) -> Callable[[Any], bytes]:
-    pack_numbers = struct.Struct(_format(layout)).pack
-    nested = [(place, member) for place, member in enumerate(_members(layout).values()) if member not in _NUMBERS]
-    if not nested:
+    pack_numbers, places = struct.Struct(_format(layout)).pack, _nested_places(layout, 0)
+    if not places:
         return lambda record: pack_numbers(*record)
 
     def pack_nested(record: Any) -> bytes:
@@ -66,7 +65,6 @@ def _packer(layout: Any) -> Callable[[Any], bytes]:
             numbers[place : place + 1] = numbers[place]
         return pack_numbers(*numbers)
 
-    places = _nested_places(layout, 0)
     return pack_nested
 
 
