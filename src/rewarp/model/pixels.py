@@ -1,4 +1,4 @@
-"""What a separable problem does to each pixel before its first pass and after its last. A pixel is a list of channels."""
+"""What a separable problem does to each pixel, a list of channels, before its first pass and after its last."""
 
 from __future__ import annotations
 
