@@ -100,6 +100,14 @@ def test_a_call_waits_for_its_arrays_on_the_device_and_not_on_the_host(context, 
     assert_array_equal(result.get(other), rw.warp(image, TURN))
 
 
+def test_options_may_be_on_the_device(image, put):
+    size, angle, fill = put(np.array(SIZE)), put(np.array([0, 17.5]))[1], put(np.float32([9]))
+    for step in range(3):
+        assert_array_equal(rw.resize(put(image), size).get(), rw.resize(image, np.add(SIZE, step)))
+        size += 1
+    assert_array_equal(rw.rotate(put(image), angle, fill=fill).get(), rw.rotate(image, 17.5, fill=9))
+
+
 def test_the_result_is_where_the_image_is(image, put):
     maps = np.float32(np.dstack(np.indices(SIZE)) * 1.3).copy()
     expected, out = rw.remap(image, maps), put(np.zeros(SIZE, np.uint8))

@@ -270,6 +270,12 @@ def test_dynamic_lengths_that_are_rounded(options):
     assert set(compiled.claims) == {"interpolate mul"}
 
 
+def test_a_size_from_a_float_that_changes(x):
+    compiled = Compiled(lambda x, scale: functional.interpolate(x, int(x.shape[2] * scale)) * 2, dynamic=True)
+    for scale in (0.7, 1.3, 0.71, 2.6):
+        torch.testing.assert_close(compiled.compiled(x, scale), compiled.function(x, scale))
+
+
 def test_a_scale_that_changes_between_calls(x):
     compiled = Compiled(lambda x, scale: functional.interpolate(x, scale_factor=scale, mode="bilinear") * 2)
     for scale in (2.0, 2.05, 2.09, 0.5):

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -58,7 +58,8 @@ class _Probes(Operation):
         job = probes.job(Launches(problem, quality), images, rank, quality)
         runs, sides = probes.listed(job, count, rank, [array.data_ptr() for array in arrays])
 
-        is_plain, results = np.ones((count, TILE_WIDTH), bool), []
+        is_plain = np.ones((count, TILE_WIDTH), bool)
+        results: list[Any] = []
         for level in range(runs["level"].max(initial=-1) + 1):
             own = runs[runs["level"] == level]
             pieces, firsts, owners = np.unique(own["piece"], return_index=True, return_inverse=True)
@@ -133,7 +134,7 @@ def _pull_level(
         links = torch.stack([images[part], counting(len(points), x)], 1)
         for_pixels, for_points, _ = probing.pull((*needs, False), shares, x, points, links)
         for_x = _plus(for_x, for_pixels)
-        if needs[1]:
+        if for_points is not None:
             for_middles = for_middles.index_add(0, runs.owners[part], for_points.flatten(2))
     return for_x, for_middles * scales if needs[1] else None
 

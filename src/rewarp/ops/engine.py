@@ -171,6 +171,8 @@ def freeze(value: Any) -> Any:
         return tuple([item if type(item) in _PLAIN else freeze(item) for item in value])
     if hasattr(value, "tolist") and not isinstance(value, type):
         return freeze(value.tolist())
+    if hasattr(value, "base_data"):  # PyOpenCL's arrays have no `tolist`
+        return freeze(devices.calls().to_host(value))
     return _Unusable(value) if value.__hash__ is None else value
 
 

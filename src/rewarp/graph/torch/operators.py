@@ -88,9 +88,13 @@ class _Arithmetic(PythonReferenceAnalysis):  # type: ignore[misc]
 
 def _add_length(length: Any, traced: Any) -> Any:
     """A node that gives it, or a number. FX cannot itself write out one that is rounded, as a fractional scale's is."""
-    if isinstance(length, int) or (formula := length.node.expr).is_polynomial():
+    if isinstance(length, int):
+        return length
+    symbols = sorted((formula := length.node.expr).free_symbols, key=str)
+    if not all(symbol.is_integer for symbol in symbols):  # no node gives a float's symbol, so this pins the length
+        return int(length)
+    if formula.is_polynomial():
         return traced.materialize_symint(length)
-    symbols = sorted(formula.free_symbols, key=str)
 
     def evaluate(*values: Any) -> Any:
         return sympy_interp(_Arithmetic, dict(zip(symbols, values, strict=True)), formula)
