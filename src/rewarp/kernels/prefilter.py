@@ -16,6 +16,7 @@ from rewarp.arrays import Element
 from rewarp.lang import Address, Array, Fields, Type, Value, int64, loop, pointer, when
 from rewarp.model import borders as rules
 from rewarp.model import formats, splines
+from rewarp.model.arithmetic import FLOATS
 from rewarp.model.grid import Grid
 
 _SLACK = 64  # bytes behind a buffer, so that the widest vector can start anywhere in it
@@ -74,7 +75,7 @@ def padding(
     """The coefficients' grid, margins and fill, and the border that pads each axis."""
     margins = tuple(splines.margin(order, border, working) for order, border in zip(orders, borders, strict=True))
     size = tuple(length + 2 * margin for length, margin in zip(source.size, margins, strict=True))
-    grid = source.dense(size, Element(repr(working), working.size), _SLACK)
+    grid = source.dense(size, FLOATS[working], _SLACK)
     fills = np.array(np.broadcast_to(fill, source.channels), np.float64)
     if alpha:
         fills[:-1] *= fills[-1]

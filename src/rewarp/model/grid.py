@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from rewarp.arrays import Element
 
@@ -42,3 +43,9 @@ class Grid(NamedTuple):
         return Grid(
             element, self.batch, self.channels, size, image, channel_stride, strides, image * self.batch + slack
         )
+
+
+def from_x(items: Sequence[Any], absent: Any) -> tuple[Any, Any, Any]:
+    """From array order, for two axes or three."""
+    x, y, z = (*items[::-1], absent)[:3]
+    return x, y, z

@@ -14,6 +14,7 @@ from rewarp.kernels import antialiasing
 from rewarp.kernels import sampling as sampler
 from rewarp.kernels.antialiasing import Level
 from rewarp.model import footprints
+from rewarp.model.arithmetic import FLOATS
 from rewarp.model.borders import PERIODIC
 from rewarp.model.filters import Area, Linear
 from rewarp.model.positions import Boxes
@@ -42,7 +43,7 @@ def base_level(problem: Sampling) -> Level:
 
 def recipe(problem: Sampling, result: Geometry) -> Recipe:
     quality, base, (rule, working) = quality_of(problem), base_level(problem), problem.arithmetic
-    element = problem.source.element if rule == "fixed" else Element(repr(working), working.size)
+    element = problem.source.element if rule == "fixed" else FLOATS[working]
 
     @functools.cache
     def level(number: int) -> tuple[Level, Builder]:

@@ -17,10 +17,11 @@ from rewarp.kernels.sampling import transfer
 from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import TILE_WIDTH, strides_of
 from rewarp.lang import Type, float64
+from rewarp.model.arithmetic import FLOATS
 from rewarp.model.borders import PERIODIC
 from rewarp.model.filters import Filter
 from rewarp.model.footprints import Quality
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 from rewarp.model.positions import SHORT_AXIS, Boxes, Maps
 from rewarp.model.sampling import Sampling
 
@@ -48,14 +49,13 @@ class Launches:
     def __init__(self, problem: Sampling, quality: Quality) -> None:
         source, result, rank, (rule, working) = problem.source, problem.result, problem.rank, problem.arithmetic
         self._position = float64 if problem.transparent or max(problem.full_size) > SHORT_AXIS else working
-        probe, row_size = source.element if rule == "fixed" else _element(working), TILE_WIDTH * source.channels
+        probe, row_size = source.element if rule == "fixed" else FLOATS[working], TILE_WIDTH * source.channels
         self._probes = _rows(probe, source.channels, source.is_planar, rank)
         tile = (1, min(result.size[-2], TILE_ROWS), min(result.size[-1], TILE_WIDTH))[-rank:]
         self._plain = sampler.job(problem._replace(result=result._replace(batch=1, size=tile)))
 
         assert not isinstance(problem.positions, Boxes)
-        interleaved = len(problem.maps) == 1 and problem.maps[0].channel_stride == problem.maps[0].element.size
-        positions = Source(problem.positions, rank, interleaved)
+        positions = Source.of(problem.positions, problem)
         measurer = measure.Measurer(positions, quality, self._position, problem.transparent)
         rescales = (problem.gain, problem.offset) != (1, 0)
         periodic = tuple(border if border in PERIODIC else None for border in problem.borders[::-1])
@@ -105,7 +105,7 @@ class Launches:
 
 def _probing(level: Level, probes: Grid, position: Type) -> targets.Job:
     rank = len(probes.size)
-    maps, zeros = _rows(_element(position), 1, True, rank), (0,) * rank
+    maps, zeros = _rows(FLOATS[position], 1, True, rank), (0,) * rank
     positions, rules = Maps((maps.element,) * rank), (level.filter, level.borders, level.fill)
     problem = Sampling(level.grid, probes, positions, (maps,) * rank, *rules, level.grid.size, zeros, zeros, zeros)
     return sampler.job(problem, may_be_smooth=False)
@@ -122,15 +122,6 @@ def _address(contents: bytes) -> int:
 
 def _sampler(job: targets.Job) -> Sampler:
     return Sampler(job.kernel, _address(job.record))
-
-
-def _element(type: Type) -> Element:
-    return Element(repr(type), type.size)
-
-
-def from_x(items: Sequence[Any], absent: Any) -> tuple[Any, Any, Any]:
-    x, y, z = (*items[::-1], absent)[:3]
-    return x, y, z
 
 
 def _rows(element: Element, channels: int, is_planar: bool, rank: int) -> Grid:

@@ -15,7 +15,7 @@ from rewarp import lang
 from rewarp.arrays import Pointer
 from rewarp.kernels.antialiasing import Level
 from rewarp.kernels.antialiasing.average import count_on, folder
-from rewarp.kernels.antialiasing.job import blank_limits, from_x
+from rewarp.kernels.antialiasing.job import blank_limits
 from rewarp.kernels.antialiasing.measure import Measurer, affine_sides, any_shrinks, is_near
 from rewarp.kernels.antialiasing.staging import TILE_ROWS as PROBES_IN_SUM
 from rewarp.kernels.gpu import positions, probes, tiles
@@ -29,6 +29,7 @@ from rewarp.model import footprints, formats
 from rewarp.model.arithmetic import FLOATS
 from rewarp.model.borders import PERIODIC
 from rewarp.model.footprints import Quality, Side
+from rewarp.model.grid import from_x
 from rewarp.model.positions import AFFINE, SHORT_AXIS, Boxes, Maps, Matrix
 from rewarp.model.sampling import Sampling
 from rewarp.targets.gpu import Kernel, Launch, Table

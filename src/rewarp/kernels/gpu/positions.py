@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from rewarp import lang
 from rewarp.arrays import Pointer
-from rewarp.kernels.antialiasing.job import from_x
 from rewarp.kernels.gpu.access import Access, View
 from rewarp.kernels.sampling.sources import read_matrix
 from rewarp.kernels.sampling.staging import Strides, strides_of
 from rewarp.lang import Fields, Type, Value, float64
+from rewarp.model.grid import from_x
 from rewarp.model.positions import Maps, Matrix, PackedMaps
 from rewarp.model.sampling import Sampling
 from rewarp.targets.gpu import Table

@@ -9,7 +9,6 @@ import numpy as np
 
 from rewarp import lang
 from rewarp.arrays import Element, Pointer
-from rewarp.kernels.antialiasing.job import from_x
 from rewarp.kernels.gpu import tiles
 from rewarp.kernels.gpu.access import Access, View, fold
 from rewarp.kernels.gpu.tiles import Tile, Tiling
@@ -18,7 +17,7 @@ from rewarp.kernels.sampling.staging import Strides, strides_of
 from rewarp.lang import Array, Fields, Type, Value, Variable, blocks, int32, int64
 from rewarp.model import borders as rules
 from rewarp.model import formats, splines
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 from rewarp.targets.gpu import Kernel, Launch, Table
 
 _COLUMN_BITS = 9

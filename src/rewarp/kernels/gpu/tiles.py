@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rewarp import lang
 from rewarp.lang import Value, blocks, int32
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 
 ENOUGH_BLOCKS = 512
 """To keep a large GPU busy."""
@@ -38,7 +38,7 @@ def bits_for(count: int) -> int:
 
 def tiling(result: Grid, groups: int, group_bits: int, column_bits: int, rows: int, turns: int = 1) -> Tiling:
     """Each thread takes up to `turns` groups in turn."""
-    width, height, depth = (*result.size[::-1], 1)[:3]
+    width, height, depth = from_x(result.size, 1)
     group_blocks = -(-groups // (turns << group_bits))
     planes = depth * group_blocks * result.batch
     if planes >= 2**31:

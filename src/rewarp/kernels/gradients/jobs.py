@@ -20,7 +20,7 @@ from rewarp.kernels.sampling.job import map_strides, source_axes
 from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import TILE_WIDTH, strides_of
 from rewarp.lang import SEGMENT, Type, int32, int64
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 from rewarp.model.positions import SHORT_AXIS, Maps, Matrix
 from rewarp.model.sampling import Sampling
 from rewarp.model.sampling_weights import tap_count
@@ -63,12 +63,11 @@ class Backward(NamedTuple):
 
     def locator(self, use: Any, span: int) -> Locator:
         """`span` is the bytes that offsets must reach. Positions are rounded just as the forward pass rounds them."""
-        problem, positions, maps = self.problem, self.positions, self.problem.maps
+        problem, positions = self.problem, self.positions
         is_short = max(problem.full_size) <= SHORT_AXIS
         is_plain = isinstance(positions, Maps) and positions.is_plain
-        interleaved = isinstance(positions, Maps) and len(maps) == 1 and maps[0].channel_stride == maps[0].element.size
         return Locator(
-            Source(positions, problem.rank, interleaved),
+            Source.of(positions, problem),
             problem.filter,
             self.orders,
             problem.borders[::-1],
@@ -87,7 +86,7 @@ class Backward(NamedTuple):
         """`tapped` is what offsets count in, `parts` their number and size, and `buffers` their bytes."""
         problem, channels, fill = self.problem, self.problem.source.channels, self.fill
         first = Staging.size(problem.rank, self.taps)
-        x, y, z = (*problem.result.size[::-1], 1)[:3]
+        x, y, z = from_x(problem.result.size, 1)
         record = Record(
             targets.compiled(locate.locate, locate.PARAMETERS, locator),
             source_axes(problem._replace(source=tapped)),

@@ -11,7 +11,7 @@ from rewarp.arrays import Element
 from rewarp.kernels.gradients.staging import lane_count, read, read_pixels
 from rewarp.kernels.sampling.staging import Strides, strides_of
 from rewarp.lang import Array, Fields, Value, Variable, float64, int32, loop, pointer, select, when
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 
 _TASK_PIXELS = 16384
 
@@ -59,7 +59,7 @@ def grid_moments(grid: Grid, starts: tuple[float, ...]) -> tuple[int, targets.Pr
 
     The operands are a matrix for each part, and the gradient of a grid, whose channels are the matrices' rows.
     """
-    width, height, depth = (*grid.size[::-1], 1)[:3]
+    width, height, depth = from_x(grid.size, 1)
     part_rows = -(-_TASK_PIXELS // width)
     parts, (x, y, z) = -(-height * depth // part_rows), (*starts, 0.0)[:3]
     record = lang.pack(_Record(strides_of(grid), (width, height, depth), parts, part_rows, (x, y, z)))

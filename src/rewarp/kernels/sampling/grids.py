@@ -11,7 +11,7 @@ from rewarp.kernels.sampling.sources import read_matrix
 from rewarp.kernels.sampling.staging import Strides, strides_of
 from rewarp.lang import Array, Fields, Value, float64, loop, pointer
 from rewarp.model import formats
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 from rewarp.model.positions import Matrix
 
 _TASK_PIXELS = 16384
@@ -28,7 +28,7 @@ class _Record(NamedTuple):
 
 def job(grid: Grid, align_corners: bool) -> targets.Job:
     """The operands are the grid, whose channels are its coordinates, and dense float64 matrices."""
-    width, height, depth = (*grid.size[::-1], 1)[:3]
+    width, height, depth = from_x(grid.size, 1)
     x, y, z = (2 / max(length - align_corners, 1) for length in (width, height, depth))
     rows, task_rows = grid.batch * height * depth, -(-_TASK_PIXELS // width)
     is_dense = grid.is_packed or grid.strides[-1] == grid.element.size

@@ -25,7 +25,7 @@ from rewarp.kernels.sampling.staging import (
     Strides,
     strides_of,
 )
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 from rewarp.model.positions import Boxes, Maps, Matrix
 from rewarp.model.sampling import Sampling, encode
 from rewarp.model.sampling_weights import tap_count
@@ -205,8 +205,8 @@ def job(problem: Sampling, *, may_be_smooth: bool = True) -> targets.Job:
     blender, channels, size = variants.blender, blocks.channels, variants.blender.result.size
     grain = max(variants.group, targets.current().width // 4)
     pitch, rows = _tile_shape(problem, variants, channels, grain, bool(folded))
-    width, height, depth = (*result.size[::-1], 1)[:3]
-    left, top, front = (*problem.result_origin[::-1], 0)[:3]
+    width, height, depth = from_x(result.size, 1)
+    left, top, front = from_x(problem.result_origin, 0)
     work, boxes = _work(problem, variants), positions if isinstance(positions, Boxes) else None
 
     # Where lines of the source compete for the same few cache sets, a matrix that crosses them needs narrow tiles.

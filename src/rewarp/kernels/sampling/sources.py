@@ -10,6 +10,7 @@ from rewarp.kernels.sampling.staging import CACHE_LINE, TILE_WIDTH, Tile
 from rewarp.lang import Array, Fields, Value, Variable, float64, int64, loop, pointer, when
 from rewarp.model import formats
 from rewarp.model.positions import Maps, Matrix
+from rewarp.model.sampling import Sampling
 
 Row = Callable[[Value, Value], list[Value]]
 """The positions from a column of the tile on, given also the float64 x of each lane."""
@@ -19,6 +20,11 @@ class Source(NamedTuple):
     positions: Matrix | Maps
     rank: int
     interleaved: bool  # whether a pixel's coordinates follow each other in one map
+
+    @staticmethod
+    def of(positions: Matrix | Maps, problem: Sampling) -> Source:
+        maps = problem.maps if isinstance(positions, Maps) else ()
+        return Source(positions, problem.rank, len(maps) == 1 and maps[0].channel_stride == maps[0].element.size)
 
 
 def read_matrix(matrix: Matrix, rank: int, address: Value) -> list[list[Value]]:

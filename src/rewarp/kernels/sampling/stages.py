@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rewarp import lang, targets
-from rewarp.arrays import Element
+from rewarp import targets
 from rewarp.kernels.sampling import (
     blend,
     blend_bytes,
@@ -24,6 +23,7 @@ from rewarp.kernels.sampling.sources import Source
 from rewarp.kernels.sampling.staging import PATCH_PIXELS, TILE_WIDTH, Stages
 from rewarp.kernels.sampling.taps import Arrangement, Blender, power_of_two
 from rewarp.lang import int32, int64
+from rewarp.model.arithmetic import FLOATS
 from rewarp.model.positions import AFFINE, SHORT_AXIS, Boxes, Maps, Matrix
 from rewarp.model.sampling import Arithmetic, Sampling
 from rewarp.model.sampling_weights import tap_count
@@ -62,7 +62,7 @@ def blender_for(problem: Sampling) -> Blender:
     source, result, arithmetic = problem.source, problem.result.element, problem.arithmetic
     if isinstance(problem.positions, Boxes):  # samples are rounded only once they are pooled
         arithmetic = Arithmetic("float", arithmetic.working)
-        result = _element(arithmetic.working)
+        result = FLOATS[arithmetic.working]
     span = sum(length * abs(stride) for length, stride in zip(source.size, source.strides, strict=True))
     patch_span = PATCH_PIXELS * tap_count(problem.filter) ** problem.rank * 8 * min(source.channels, 2**16)
     has_alpha = problem.alpha and arithmetic.rule == "float"
@@ -81,20 +81,11 @@ def blender_for(problem: Sampling) -> Blender:
     )
 
 
-def _element(working: lang.Type) -> Element:
-    return Element(repr(working), working.size)
-
-
 def locator_for(problem: Sampling, blender: Blender) -> locate.Locator:
     rule, working = blender.arithmetic
     positions = AFFINE if isinstance(problem.positions, Boxes) else problem.positions
     if positions == Matrix(True) and set(problem.borders) == {"constant"}:
         positions = Matrix(True, marks_horizon=False)
-    interleaved = (
-        isinstance(positions, Maps)
-        and len(problem.maps) == 1
-        and problem.maps[0].channel_stride == problem.maps[0].element.size
-    )
     is_short = max(problem.full_size) <= SHORT_AXIS
     is_plain = isinstance(positions, Maps) and positions.is_plain
     drops_taps = rule in ("float", "mixed") and not any(problem.fill) and not problem.transparent
@@ -103,7 +94,7 @@ def locator_for(problem: Sampling, blender: Blender) -> locate.Locator:
         for border, length in zip(problem.borders, problem.source.size, strict=True)
     ]
     return locate.Locator(
-        Source(positions, problem.rank, interleaved),
+        Source.of(positions, problem),
         problem.filter,
         problem.borders[::-1],
         tuple(slides[::-1]),
@@ -136,7 +127,7 @@ class Variants:
         shifted = shifts.pixel_size(blender) if problem.positions == AFFINE and locator.is_biased else 0
         locator = locator._replace(stages_cells=self.in_squares, finds_shifts=shifted > 0)
         self.is_planar = blender.arrangement.kind == "planes"
-        self.patch = blender.source if problem.holds_fill or rule != "float" else _element(working)
+        self.patch = blender.source if problem.holds_fill or rule != "float" else FLOATS[working]
         self.weights = problem.rank * (1 if rule == "fixed" else blender.taps) * (blender.taps > 1)  # planes of them
         patch_blender, (body, shape) = blender._replace(source=self.patch), _BLENDS[rule]
         pixels, self.excess = shape(blender)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rewarp import lang
 from rewarp.lang import Address, Array, Type, Value, Variable, int64, pointer, uint64
-from rewarp.model.grid import Grid
+from rewarp.model.grid import Grid, from_x
 
 CACHE_LINE = 64  # bytes
 TILE_WIDTH = 64  # a row's pixels have a bit each in a mask
@@ -46,7 +46,7 @@ class Strides(NamedTuple):
 
 
 def strides_of(grid: Grid) -> Strides:
-    x, y, z = (*grid.strides[::-1], 0)[:3]
+    x, y, z = from_x(grid.strides, 0)
     return Strides(x, y, z, grid.channel_stride, grid.batch_stride if grid.batch > 1 else 0)
 
 
