@@ -281,6 +281,7 @@ def test_a_resize_keeps_no_input_and_a_warp_notices_a_change():
         (TypeError, "torch.stack", lambda x: rw.roi_align(x, [leaf(5)], 2)),
         (TypeError, "torch.stack", lambda x: rw.sample(x, [leaf(2)])),
         (ValueError, "center", lambda x: rw.rotate(x, leaf(), center=leaf(2, 2))),
+        (TypeError, "complex", lambda x: rw.warp(x * 1j, TURN, method="nearest", fill=1j).abs().sum().backward()),
         (TypeError, "dense", lambda x: rw.sample(x, torch.ones(3, 2).to_sparse())),
     ],
 )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import cmath
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +16,7 @@ from rewarp.autograd.positions import products
 from rewarp.autograd.resizing import Resize
 from rewarp.autograd.sampling import Sample
 from rewarp.autograd.tensors import UNCHANGED, Arrangement
+from rewarp.model import formats
 from rewarp.model.filters import Label
 from rewarp.model.positions import Boxes, Maps
 from rewarp.model.sampling import Sampling
@@ -96,7 +97,7 @@ class _Resampled(Call):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         # A fill of NaN marks pixels that a loss leaves out. Times their zero gradient, it would spoil a matrix's.
-        problem = self.problem._replace(fill=tuple(one if math.isfinite(one) else 0.0 for one in self.problem.fill))
+        problem = self.problem._replace(fill=tuple(one if cmath.isfinite(one) else 0.0 for one in self.problem.fill))
         self._rule = Resize(problem, self.device) if isinstance(problem, Separable) else Sample(problem, self.device)
         self._positions = None if isinstance(problem, Separable) else problem.positions
         grids = [problem.source, *(problem.maps if isinstance(problem, Sampling) and self._has_maps else ())]
@@ -127,6 +128,8 @@ class _Resampled(Call):
         count = len(self._views)
         if self._has_labels:
             raise ValueError("method is 'label', which has no gradient; detach its inputs, or use 'nearest'")
+        if self.result.element.name not in formats.NUMBERS:
+            raise TypeError(f"x is {self.result.element.name}, which has no gradient here; pass real floats, or detach")
         if self._is_as_given:
             return self._rule.pull(needs, gradient, *inputs)
         viewed = [view(tensor) for (view, _), tensor in zip(self._views, inputs, strict=False)]

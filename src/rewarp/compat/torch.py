@@ -109,7 +109,7 @@ def _nearest_exact(requests: list[Request], *_: Any) -> Passes:
 
 def _plan_resize(options: tuple[Any, ...], x: Geometry, _: None) -> Recipe:
     problem, result = resize_problem(options, x)
-    return separable.recipe(problem, result) if problem else Recipe(result, None, lambda: "an empty result")
+    return separable.recipe(problem, result) if problem else Recipe.empty(result)
 
 
 def resize_problem(options: tuple[Any, ...], x: Geometry) -> tuple[Separable | None, Geometry]:

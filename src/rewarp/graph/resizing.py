@@ -98,7 +98,7 @@ def _recipe(
         raise _NotOneProblem
     result, target = ends.result([axis.result for axis in axes], out)
     if 0 in result.shape:
-        return Recipe(result, None, lambda: "an empty result")
+        return Recipe.empty(result)
     if 0 in source.shape:
         raise ValueError(f"the input has shape {source.shape}, so there is nothing to make {result.shape} from")
 

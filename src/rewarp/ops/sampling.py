@@ -115,7 +115,7 @@ def recipe(problem: Sampling, result: Geometry, layout: Layout | None = None) ->
 
 def _solved(problem: Sampling, result: Geometry) -> Recipe:
     if 0 in result.shape:
-        return Recipe(result, None, lambda: "nothing to compute")
+        return Recipe.empty(result)
     if 0 in problem.source.size:
         raise ValueError(f"x has the spatial size {problem.source.size}, so there is nothing to sample; pass pixels")
     if type(problem.filter) is not Spline:
