@@ -22,8 +22,6 @@ from rewarp.kernels.separable.tables import COARSE_BITS, Windows
 from rewarp.lang import NOTHING, SEGMENT, Array, Fields, Value, Variable, int8, int16, int32, int64, uint8
 from rewarp.model.arithmetic import Pass
 
-_OFFSETS_SIZE = 32  # a block's offsets take a multiple of this, which keeps what follows aligned
-
 
 class Fetch(NamedTuple):
     """How a block's vector of source bytes is put together."""
@@ -59,7 +57,7 @@ class Layout:
         self.length = self.width // 2  # elements in a unit
         self.pieces = self.width // fetch.piece
         self.loads = 1 if fetch.is_shared else 2
-        self.indices = -(-self.loads * self.pieces * 4 // _OFFSETS_SIZE) * _OFFSETS_SIZE
+        self.indices = -(-self.loads * self.pieces * 4 // width) * width  # which keeps what follows aligned
         self.weights = self.indices + 2 * self.width
         self.pair_size = (1 + limbs) * self.width
 

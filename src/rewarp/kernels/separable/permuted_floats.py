@@ -22,7 +22,6 @@ from rewarp.model import formats
 from rewarp.model.arithmetic import Pass, narrow
 
 GROUP_ROWS = 4
-_OFFSETS_SIZE = 32
 
 
 class FloatFetch(NamedTuple):
@@ -31,7 +30,7 @@ class FloatFetch(NamedTuple):
     is_all: bool  # whether there are no further taps
 
     def unit_size(self, width: int, taps: int | Value) -> int | Value:
-        return _OFFSETS_SIZE + (taps + (self.taps - 1)) // self.taps * (self.taps * (self.loads + 1) * width)
+        return width + (taps + (self.taps - 1)) // self.taps * (self.taps * (self.loads + 1) * width)
 
 
 def choose_fetch(window: int, size: int, channels: int, step: float, taps: int) -> FloatFetch | None:
@@ -65,7 +64,7 @@ def pack_units(fetch: FloatFetch, size: int, channels: int, record: Value) -> No
                 tap < windows.taps, lang.concatenate([lang.load(row + offset, float32) for row in rows]), 0
             )
             place, byte = (
-                table + (_OFFSETS_SIZE + tap * tap_size),
+                table + (target.width + tap * tap_size),
                 (relative + (tap % fetch.taps * channels).to(int32)) * size,
             )
             lang.store(place + fetch.loads * target.width, weights)
@@ -88,7 +87,7 @@ def filter_permuted(step: Pass, fetch: FloatFetch, channels: int, call: Call) ->
     def accumulate(unit: Value, offsets: list[Value], sources: list[Value], first: Value, sums: list[Variable]) -> None:
         """The taps that one fetch serves, from `first` on. An empty list of sums is begun."""
         advanced = [offset + first * (channels * size) for offset in offsets]
-        tables = [unit + (_OFFSETS_SIZE + (first + tap) * tap_size) for tap in range(fetch.taps)]
+        tables = [unit + (target.width + (first + tap) * tap_size) for tap in range(fetch.taps)]
         indices = [[lang.load(table + load * target.width, vector) for load in range(fetch.loads)] for table in tables]
         weights = [lang.load(table + fetch.loads * target.width, float32.vector(lanes)) for table in tables]
         for row, source in enumerate(sources):
