@@ -108,7 +108,7 @@ def opencv_resize(x, size, method, ipp=True, **options):
 @pytest.mark.x86_peer
 def test_opencv_bytes(rng, method, channels):
     tolerance = 0 if method in ("nearest", "linear") else 1
-    for source, size in [((40, 66), (20, 33)), ((45, 60), (15, 15)), *size_pairs(rng, 25)]:
+    for source, size in [((40, 66), (20, 33)), ((45, 60), (15, 15)), ((27, 65), (9, 13)), *size_pairs(rng, 25)]:
         x = noise(rng, source + channels)
         actual = rw.resize(x, size, method=method, like="opencv").astype(int)
         assert_allclose(actual, opencv_resize(x, size, method), rtol=0, atol=tolerance, err_msg=f"{source} -> {size}")

@@ -147,6 +147,8 @@ def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
         ]
         # Its sums of two by two are exact, and halves go to even for these channel counts.
         return Passes(axes, "floats" if is_plain_half else "exact")
+    if filter == LINEAR and all(map(_lands_on_pixels, requests)):
+        return Passes(list(map(exact_axis, requests)))
     is_linear = isinstance(filter, Linear)
     axes = [
         one.axis(
@@ -161,6 +163,11 @@ def _opencv(requests: list[Request], element: Element, channels: int) -> Passes:
     if is_linear and is_bytes:
         return Passes(axes, "opencv", False)
     return Passes(axes, "opencv-lanczos" if isinstance(filter, Lanczos) else "exact")
+
+
+def _lands_on_pixels(request: Request) -> bool:
+    """Whether it shrinks by an odd whole factor, as from 1080 to 360, at lengths where float32 positions are exact."""
+    return not request.scale and request.source % (2 * request.result) == request.result and request.source < 1 << 24
 
 
 def _torch(requests: list[Request], element: Element, channels: int) -> Passes:
