@@ -40,11 +40,14 @@ DEVICE ?= $(shell $(GPU_PYTHON) -c "import rewarp; print('cuda' if 'cuda' in rew
 SHARED_TESTS := $(addprefix tests/ops/test_,$(addsuffix .py,layouts out types resize resize_rules resize_like \
 	resize_fused resize_preprocess sampling sampling_rules sampling_antialias)) \
 	$(addprefix tests/compat/test_,$(addsuffix .py,acl opencv paddle pillow scipy tensorflow torch tvm))
+# A driver does not survive a fork, and a device sums a convolution in another order, which tests/gpu allows for.
+NOT_SHARED := --deselect "tests/ops/test_resize_preprocess.py::test_works_in_data_loader_workers[fork]" \
+	--deselect "tests/compat/test_tvm.py::test_conforms[deformable_conv2d]"
 
 test-gpu:
 	$(GPU_PYTHON) -c "import rewarp; rewarp.set_device('$(DEVICE)')"
 	REWARP_GPU_SWEEP=1 $(GPU_PYTHON) -m pytest -n auto tests/gpu $(ARGS)
-	$(GPU_PYTHON) -m pytest -n auto -p tests.gpu.shadow --device $(DEVICE) $(SHARED_TESTS) $(ARGS)
+	$(GPU_PYTHON) -m pytest -n auto -p tests.gpu.shadow --device $(DEVICE) $(SHARED_TESTS) $(NOT_SHARED) $(ARGS)
 
 # make bench-gpu [DEVICE=opencl] [ARGS="-k warp"]
 bench-gpu:

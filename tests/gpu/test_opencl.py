@@ -254,3 +254,24 @@ rewarp.lang.blocks.barrier = lambda: None
 rewarp.resize(numpy.zeros((4, 4), "float32"), (8, 8), device="opencl")
 """
     assert "data race" in oclgrind(tmp_path / "log", "-c", code)[0]
+
+
+def test_a_forked_child_refuses_its_parents_driver_instead_of_hanging():
+    require("opencl")
+    code = """
+        import os, signal
+        x = np.ones((9, 9), np.uint8)
+        for _ in range(2):
+            rw.resize(x, (4, 4), device="opencl")
+        if os.fork() == 0:
+            signal.alarm(60)
+            for size in (4, 5):  # a call that is remembered, and a new one
+                try:
+                    rw.resize(x, (size, size), device="opencl")
+                except ValueError as error:
+                    print("spawn" in str(error))
+            print(rw.resize(x, (4, 4)).sum(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(code).split() == ["True", "True", "16"]

@@ -86,6 +86,7 @@ class Call:
 
     def __call__(self, *operands: Any) -> None:
         """For host arrays only."""
+        gpu.check_process(self._device.kind)
         with self._device.queue() as queue:
             self.on(queue, operands)
 
