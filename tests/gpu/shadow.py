@@ -13,7 +13,7 @@ from rewarp.ops import device_calls, devices, engine
 from tests.fuzz.calls import assert_agree
 
 
-class _Forgetful(engine._Cache):
+class _Forgetful(dict):
     def keep(self, *_):
         pass
 

@@ -10,12 +10,12 @@ from rewarp.arrays import Geometry
 from rewarp.kernels.separable.schedule import Schedule
 from rewarp.model.separable import Separable
 from rewarp.ops import devices
+from rewarp.ops.caches import Cache
 from rewarp.ops.engine import Recipe
 from rewarp.ops.separable import explain
-from rewarp.targets import Job
 
 _MOST_JOBS = targets.MAX_OPERANDS // 2
-_CACHE_BYTES = 16 << 20
+_cache = Cache(16 << 20, 4096)  # for a member: its job, its piece's source, and its bytes of tables
 
 
 class Piece(NamedTuple):
@@ -32,15 +32,6 @@ class Member(NamedTuple):
     arguments: tuple[Hashable, ...]
 
 
-class _Cache(dict[Hashable, tuple[Job, Any, int]]):
-    """For a member: its job, its piece's source, and its bytes of tables."""
-
-    memory = 0
-
-
-_cache = _Cache()
-
-
 def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
     if device := devices.planning.device:
         return devices.recipes().batch(members, result, device)  # type: ignore[no-any-return]
@@ -53,11 +44,8 @@ def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
     if schedules:
         targets.launcher()(targets.program(*[schedule.preparation for schedule in schedules]).code)
     for (key, piece), schedule in zip(pieces.items(), schedules, strict=True):
-        if _cache.memory > _CACHE_BYTES:
-            _cache.clear()
-            _cache.memory = 0
-        _cache[key] = known[key] = schedule.job(), piece.source, schedule.memory
-        _cache.memory += schedule.memory + 4096
+        known[key] = schedule.job(), piece.source, schedule.memory
+        _cache.keep(key, known[key], schedule.memory)
 
     entries: list[Any] = [(member, *known[key]) for member, key in zip(members, keys, strict=True)]
     launches = [

@@ -16,10 +16,11 @@ import numpy as np
 from rewarp import arrays, targets
 from rewarp.arrays import KINDS, Geometry, Pointer, Spec, Traced
 from rewarp.ops import devices
+from rewarp.ops.caches import Cache
 from rewarp.targets import Program, settings
 
 _CACHE_BYTES = 32 << 20
-_ENTRY_BYTES = 32 << 10  # what an entry is charged at least, which bounds their number
+_ENTRY_BYTES = 32 << 10
 _MOST_SEEN = 4096
 _FURTHER = itertools.repeat("coords, grid, points or any further image")  # what errors call the inputs after x
 _ON_DEVICES = ("pyopencl", "cupy")  # kinds of array that only a queue allocates
@@ -52,20 +53,8 @@ class _Ready(NamedTuple):
     inputs: list[Geometry]
 
 
-class _Cache(dict[Any, Any]):
-    memory = 0
-
-    def keep(self, key: Any, item: Any, memory: int) -> None:
-        if memory < _CACHE_BYTES:
-            self.memory += memory + _ENTRY_BYTES
-            if self.memory > _CACHE_BYTES:
-                self.clear()
-                self.memory = memory
-            self[key] = item
-
-
-_cache = _Cache()
-_foreseen = _Cache()  # recipes that were made for a `Spec`, with their devices
+_cache = Cache(_CACHE_BYTES, _ENTRY_BYTES)
+_foreseen = Cache(_CACHE_BYTES, _ENTRY_BYTES)  # recipes that were made for a `Spec`, with their devices
 _seen: set[int] = set()
 
 

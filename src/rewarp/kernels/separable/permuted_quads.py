@@ -10,7 +10,6 @@ Weights are stored negated, since two signed limbs reach -32896 but only 32639. 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from rewarp import lang, targets
@@ -114,7 +113,7 @@ def filter_permuted(step: Pass, fetch: QuadFetch, channels: int, known_quads: in
                 accumulate(quads - 1, 1)
         return [sum((total.value << 8 * limb for limb, total in enumerate(totals)), zero) for totals in sums]
 
-    sum_rows: Callable[[Value, Value, list[Value]], list[Value]] = sum_few if known_quads else sum_many
+    sum_rows = sum_few if known_quads else sum_many
     for top in lang.loop(0, call.rows, GROUP_ROWS):
         sources, results = ([rows[top + row] for row in range(GROUP_ROWS)] for rows in (call.sources, call.targets))
         table = Variable(job.permutes + left // lanes * unit_size)
