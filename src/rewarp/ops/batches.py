@@ -36,7 +36,7 @@ def batch_recipe(members: list[Member], result: Geometry) -> Recipe:
     if device := devices.planning.device:
         return devices.recipes().batch(members, result, device)  # type: ignore[no-any-return]
     # With images enough for every thread, cutting each into strips would only repeat work.
-    threads = 1 if len(members) >= 4 * targets.get_threads() else None
+    threads = 1 if len({member.input for member in members}) >= 4 * targets.get_threads() else None
     keys = [(member.make, member.arguments, targets.settings.epoch, threads) for member in members]
     known: dict[Hashable, Any] = {key: _cache.get(key) for key in keys}
     pieces = {key: key[0](*key[1]) for key in dict.fromkeys(keys) if not known[key]}
